@@ -9,9 +9,7 @@ use anyhow::{Context, Result};
 use tutti_api::Api;
 use tutti_job::{Abi, Installation};
 
-use crate::{Run, source, target, work_directory};
-
-const PROGRAM_NAMES: [&str; 5] = ["mpirun", "mpiexec", "mpicc", "mpicxx", "mpic++"];
+use crate::{Run, programs, source, target, work_directory};
 
 /// The installation that the demo, the tests and the benchmarks use.
 pub fn stage(abis: &[Abi]) -> Result<Installation> {
@@ -25,11 +23,7 @@ pub fn install(prefix: &Path, abis: &[Abi]) -> Result<Installation> {
     let installation = Installation { prefix: path::absolute(prefix)? };
     let libraries = installation.libraries();
 
-    let program = build(&["--package", "tutti-cli"], "tutti")?;
-    place(&installation.program("tutti"), |path| Ok(fs::copy(&program, path).map(drop)?))?;
-    for name in PROGRAM_NAMES {
-        place(&installation.program(name), |path| Ok(symlink("tutti", path)?))?;
-    }
+    programs::install(&installation)?;
 
     let archive = build(&["--package", "tutti-redirect"], "libtutti_redirect.a")?;
     let script = "VERSION { { global: la_*; local: *; }; }";
@@ -63,7 +57,7 @@ pub fn install(prefix: &Path, abis: &[Abi]) -> Result<Installation> {
 }
 
 /// Has cargo build something, and returns the path of its `product`.
-fn build(selection: &[&str], product: &str) -> Result<PathBuf> {
+pub(crate) fn build(selection: &[&str], product: &str) -> Result<PathBuf> {
     let profile = env::var("PROFILE").ok().filter(|profile| profile == "quick").unwrap_or("release".into());
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.current_dir(source("")).args(["build", "--locked", "--profile", &profile]).args(selection).run()?;
@@ -71,7 +65,7 @@ fn build(selection: &[&str], product: &str) -> Result<PathBuf> {
 }
 
 /// Has `make` create a file beside `path`, then renames it, so that a running job keeps the file that it has mapped.
-fn place(path: &Path, make: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+pub(crate) fn place(path: &Path, make: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let attempt = || -> Result<()> {
         let directory = path.parent().context("it has no directory")?;
         fs::create_dir_all(directory)?;

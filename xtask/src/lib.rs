@@ -8,6 +8,7 @@ pub mod conformance;
 pub mod install;
 mod job;
 pub mod packages;
+mod programs;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
