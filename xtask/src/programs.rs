@@ -1,20 +1,24 @@
-//! Installs the commands.
+//! Installs `tutti`, and the links and files that it describes.
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::process::Command;
 
 use anyhow::Result;
 use tutti_job::Installation;
 
+use crate::Run;
 use crate::install::{build, place};
-
-const PROGRAM_NAMES: [&str; 5] = ["mpirun", "mpiexec", "mpicc", "mpicxx", "mpic++"];
 
 pub fn install(installation: &Installation) -> Result<()> {
     let program = build(&["--package", "tutti-cli"], "tutti")?;
     place(&installation.program("tutti"), |path| Ok(fs::copy(&program, path).map(drop)?))?;
-    for name in PROGRAM_NAMES {
-        place(&installation.program(name), |path| Ok(symlink("tutti", path)?))?;
+    let generate = |path: Option<&str>| Command::new(&program).arg("generate").args(path).read();
+    for line in generate(None)?.lines() {
+        match line.split_once(' ') {
+            Some((link, target)) => place(&installation.prefix.join(link), |path| Ok(symlink(target, path)?))?,
+            None => place(&installation.prefix.join(line), |path| Ok(fs::write(path, generate(Some(line))?)?))?,
+        }
     }
     Ok(())
 }

@@ -3,9 +3,11 @@
 #![deny(unsafe_code)]
 
 mod explain;
+mod generated;
 mod info;
 mod launch;
 mod tune;
+mod usage;
 mod wrapper;
 
 use std::ffi::OsString;
@@ -14,11 +16,34 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use tutti_job::suggestion;
+use tutti_job::{Abi, suggestion};
 
 use self::wrapper::Language;
 
 const VERSION: &str = concat!("Tutti ", env!("CARGO_PKG_VERSION"));
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Launcher,
+    Wrapper(Language, Abi),
+}
+
+/// This program's names besides `tutti`.
+const NAMES: [(&str, Role); 13] = [
+    ("mpirun", Role::Launcher),
+    ("mpiexec", Role::Launcher),
+    ("mpiexec.hydra", Role::Launcher),
+    ("orterun", Role::Launcher),
+    ("mpicc", Role::Wrapper(Language::C, Abi::DEFAULT)),
+    ("mpicxx", Role::Wrapper(Language::Cxx, Abi::DEFAULT)),
+    ("mpic++", Role::Wrapper(Language::Cxx, Abi::DEFAULT)),
+    ("mpiCC", Role::Wrapper(Language::Cxx, Abi::DEFAULT)),
+    ("mpifort", Role::Wrapper(Language::Fortran, Abi::DEFAULT)),
+    ("mpif77", Role::Wrapper(Language::Fortran, Abi::DEFAULT)),
+    ("mpif90", Role::Wrapper(Language::Fortran, Abi::DEFAULT)),
+    ("mpicc_abi", Role::Wrapper(Language::C, Abi::Standard)),
+    ("mpicxx_abi", Role::Wrapper(Language::Cxx, Abi::Standard)),
+];
 
 const USAGE: &str = "\
 Usage: tutti COMMAND
@@ -36,11 +61,10 @@ fn main() -> ExitCode {
     let path = arguments.next().unwrap_or_default();
     let name = Path::new(&path).file_name().unwrap_or_default().to_string_lossy();
     let arguments = arguments.collect();
-    let status = match &*name {
-        "mpirun" | "mpiexec" => launch::run(arguments),
-        "mpicc" => wrapper::run(Language::C, arguments),
-        "mpicxx" | "mpic++" => wrapper::run(Language::Cxx, arguments),
-        _ => tutti(arguments),
+    let status = match NAMES.iter().find(|known| known.0 == name).map(|known| known.1) {
+        Some(Role::Launcher) => launch::run(arguments),
+        Some(Role::Wrapper(language, abi)) => wrapper::run(language, abi, arguments),
+        None => tutti(arguments),
     };
     status.map_or_else(|error| complain(&name, format_args!("{error:#}")), ExitCode::from)
 }
@@ -53,6 +77,7 @@ fn tutti(arguments: Vec<OsString>) -> Result<u8> {
         ("info", []) => answer(info::report()?),
         ("explain", words) => answer(explain::report(words)?),
         ("tune", [_]) => tune::run(arguments[1].as_ref()),
+        ("generate", []) => answer(generated::list()),
         ("daemon", []) => launch::daemon::run(),
         ("spawn", []) => launch::spawn(),
         ("version" | "V", []) => answer(format!("{VERSION}\n")),

@@ -1,4 +1,4 @@
-//! `mpicc` and `mpicxx`: the system's compiler, with the flags for one ABI.
+//! `mpicc`, `mpicxx` and `mpifort`: the system's compiler, with the flags for one ABI.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -9,30 +9,41 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 use tutti_job::{Abi, Installation, suggestion};
 
+use crate::usage::{self, Entry, entry, undashed};
 use crate::{VERSION, answer};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Language {
     C,
     Cxx,
+    Fortran,
 }
 
 impl Language {
+    /// The variables that name its compiler, the strongest first.
+    pub fn variables(self) -> &'static [&'static str] {
+        match self {
+            Self::C => &["TUTTI_CC", "OMPI_CC", "MPICH_CC"],
+            Self::Cxx => &["TUTTI_CXX", "OMPI_CXX", "MPICH_CXX"],
+            Self::Fortran => &["TUTTI_FC", "OMPI_FC", "MPICH_FC", "MPICH_F77", "MPICH_F90"],
+        }
+    }
+
+    pub fn default_compiler(self) -> &'static str {
+        ["cc", "c++", "gfortran"][self as usize]
+    }
+
     /// The compiler's command, which may have several words, as in `ccache gcc`.
-    fn compiler(self) -> Vec<OsString> {
-        let (suffix, default) = match self {
-            Self::C => ("CC", "cc"),
-            Self::Cxx => ("CXX", "c++"),
-        };
-        let chosen = |vendor| env::var(format!("{vendor}_{suffix}")).ok().filter(|command| !command.trim().is_empty());
-        let command = ["TUTTI", "OMPI", "MPICH"].into_iter().find_map(chosen).unwrap_or(default.into());
+    fn compiler(self, named: Option<String>) -> Vec<OsString> {
+        let mut choices = named.into_iter().chain(self.variables().iter().flat_map(env::var));
+        let command = choices.find(|command| !command.trim().is_empty()).unwrap_or(self.default_compiler().into());
         command.split_whitespace().map(OsString::from).collect()
     }
 }
 
 /// What a build system may ask instead of compiling, in Open MPI's words or MPICH's.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Query {
+pub enum Query {
     Command,
     CompileCommand,
     CompileFlags,
@@ -42,42 +53,51 @@ enum Query {
     LibraryDirectories,
     Libraries,
     Version,
+    Help,
 }
 
-const QUERIES: [(&str, Query); 15] = [
-    ("show", Query::Command),
-    ("showme", Query::Command),
-    ("link-info", Query::Command),
-    ("link_info", Query::Command),
-    ("compile-info", Query::CompileCommand),
-    ("compile_info", Query::CompileCommand),
-    ("showme:compile", Query::CompileFlags),
-    ("show-compile-info", Query::CompileFlags),
-    ("showme:link", Query::LinkFlags),
-    ("show-link-info", Query::LinkFlags),
-    ("showme:command", Query::Compiler),
-    ("showme:incdirs", Query::IncludeDirectories),
-    ("showme:libdirs", Query::LibraryDirectories),
-    ("showme:libs", Query::Libraries),
-    ("showme:version", Query::Version),
+#[derive(Clone, Copy)]
+pub enum Flag {
+    Abi,
+    Compiler,
+    Ask(Query),
+}
+
+#[rustfmt::skip]
+pub const OPTIONS: [Entry<Flag>; 12] = [
+    entry(Flag::Abi, &["--abi="], "ABI", "Build for this binary interface."),
+    entry(Flag::Compiler, &["-cc=", "-cxx=", "-fc=", "-f77=", "-f90="], "COMPILER", "Run this compiler."),
+    entry(Flag::Ask(Query::Command), &["-show", "--showme", "-link-info", "-link_info"], "", "Show the command instead of running it."),
+    entry(Flag::Ask(Query::CompileCommand), &["-compile-info", "-compile_info"], "", "The same, without the flags for linking."),
+    entry(Flag::Ask(Query::CompileFlags), &["--showme:compile", "-show-compile-info"], "", "Show the flags for compiling."),
+    entry(Flag::Ask(Query::LinkFlags), &["--showme:link", "-show-link-info"], "", "Show the flags for linking."),
+    entry(Flag::Ask(Query::Compiler), &["--showme:command"], "", "Show the compiler."),
+    entry(Flag::Ask(Query::IncludeDirectories), &["--showme:incdirs"], "", "Show the directories of the headers."),
+    entry(Flag::Ask(Query::LibraryDirectories), &["--showme:libdirs"], "", "Show the directory of the library."),
+    entry(Flag::Ask(Query::Libraries), &["--showme:libs"], "", "Show the library's name."),
+    entry(Flag::Ask(Query::Version), &["--showme:version"], "", "Show Tutti's version."),
+    entry(Flag::Ask(Query::Help), &["--showme:help"], "", "Show these options. All others are the compiler's."),
 ];
 
 /// With any of these the compiler stops before linking.
 const NO_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 
-pub fn run(language: Language, arguments: Vec<OsString>) -> Result<u8> {
-    let (mut abi, mut query, mut passed) = (Abi::DEFAULT, None, Vec::new());
+pub fn run(language: Language, mut abi: Abi, arguments: Vec<OsString>) -> Result<u8> {
+    let (mut named_compiler, mut query, mut passed) = (None, None, Vec::new());
     for argument in arguments {
-        let option = argument.to_str().and_then(|text| text.strip_prefix('-')).unwrap_or("").trim_start_matches('-');
-        if let Some(name) = option.strip_prefix("abi=") {
-            let names = Abi::ALL.map(Abi::name).join(" or ");
-            abi = Abi::named(name).with_context(|| format!("--abi is {name:?}, but must be {names}"))?;
-        } else if let Some(&(_, asked)) = QUERIES.iter().find(|query| query.0 == option) {
-            query = Some(asked);
-        } else if option.starts_with("showme:") {
-            bail!("--{option} is not a query{}", suggestion(option, QUERIES.map(|query| query.0)));
-        } else {
-            passed.push(argument);
+        let option = argument.to_str().filter(|text| text.starts_with('-')).unwrap_or_default();
+        let (name, value) = option.split_at(option.find('=').map_or(option.len(), |sign| sign + 1));
+        match usage::find(&OPTIONS, name).map(|entry| entry.meaning) {
+            Some(Flag::Abi) => {
+                let names = Abi::ALL.map(Abi::name).join(" or ");
+                abi = Abi::named(value).with_context(|| format!("--abi is {value:?}, but must be {names}"))?;
+            }
+            Some(Flag::Compiler) => named_compiler = Some(value.into()),
+            Some(Flag::Ask(asked)) => query = Some(asked),
+            None if undashed(name).starts_with("showme:") => {
+                bail!("{option} is not a query{}", suggestion(undashed(name), usage::names(&OPTIONS).map(undashed)))
+            }
+            None => passed.push(argument),
         }
     }
 
@@ -98,16 +118,14 @@ pub fn run(language: Language, arguments: Vec<OsString>) -> Result<u8> {
         .any(|word| word == "-" || word.as_bytes().starts_with(b"-l") || !word.as_bytes().starts_with(b"-"));
     let stops_early = passed.iter().any(|word| NO_LINK.iter().any(|flag| word == flag));
     let links = !stops_early && query.map_or(has_input, |query| query != Query::CompileCommand);
-    let compiler = language.compiler();
+    let compiler = language.compiler(named_compiler);
     let command = [&compiler[..], &compile_flags, &passed, if links { &link_flags } else { &[] }].concat();
 
     let words = match query {
         None => {
             let error = Command::new(&command[0]).args(&command[1..]).exec();
-            bail!(
-                "can't run the compiler {:?}: {error}; install it, or name another in TUTTI_CC or TUTTI_CXX",
-                command[0]
-            );
+            let variable = language.variables()[0];
+            bail!("can't run the compiler {:?}: {error}; install it, or name another in {variable}", command[0]);
         }
         Some(Query::Command | Query::CompileCommand) => command,
         Some(Query::CompileFlags) => compile_flags,
@@ -117,6 +135,7 @@ pub fn run(language: Language, arguments: Vec<OsString>) -> Result<u8> {
         Some(Query::LibraryDirectories) => vec![libraries],
         Some(Query::Libraries) => vec![abi.link_name().into()],
         Some(Query::Version) => return answer(format!("{VERSION}\n")),
+        Some(Query::Help) => return answer(usage::columns(&OPTIONS)),
     };
     answer([words.iter().map(|word| for_shell(word.as_bytes())).collect::<Vec<_>>().join(&b' '), b"\n".into()].concat())
 }
