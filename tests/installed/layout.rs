@@ -64,21 +64,23 @@ fn a_program_that_mixes_abis_or_has_another_launcher_is_stopped() {
 #[test]
 fn the_wrapper_refuses_what_it_does_not_know() {
     let mpicc = |argument| Command::new(TUTTI.program("mpicc")).arg(argument).finish().unwrap();
-    assert_fails(&mpicc("--abi=lam"), 1, &["--abi is \"lam\", but must be standard or mpich"]);
+    assert_fails(&mpicc("--abi=lam"), 1, &["--abi is \"lam\", but must be standard or mpich or openmpi"]);
     assert_fails(&mpicc("--showme:lnk"), 1, &["did you mean showme:link?"]);
 }
 
 /// The other vendor's library here exits with status 99 from every function.
 #[test]
 fn a_binary_gets_our_library_under_each_soname_even_past_its_rpath() {
-    for soname in Abi::Mpich.sonames() {
+    let sonames = |abi: Abi| abi.sonames().iter().map(move |soname| (abi, soname));
+    for (abi, soname) in [Abi::Mpich, Abi::OpenMpi].into_iter().flat_map(sonames) {
         let workshop = Workshop::new();
         let functions = ["Init", "Comm_rank", "Comm_size", "Comm_get_attr", "Finalize"];
         let vendor = functions.map(|name| format!("void MPI_{name}(void) {{ exit(99); }}\n")).concat();
-        fs::write(workshop.path("vendor.c"), format!("#include <stdlib.h>\n{vendor}")).unwrap();
+        fs::write(workshop.path("vendor.c"), format!("#include <stdlib.h>\nchar ompi_mpi_comm_world[512];\n{vendor}"))
+            .unwrap();
         let cc = |arguments: &[&str]| Command::new("cc").args(arguments).current_dir(&workshop.0).run().unwrap();
         cc(&["-shared", "-fPIC", "vendor.c", &format!("-Wl,-soname,{soname}"), "-o", soname]);
-        let (headers, hello) = (format!("-I{}", TUTTI.headers(Abi::Mpich).display()), source(HELLO));
+        let (headers, hello) = (format!("-I{}", TUTTI.headers(abi).display()), source(HELLO));
         cc(&[&headers, hello.to_str().unwrap(), soname, "-Wl,--disable-new-dtags,-rpath,$ORIGIN"]);
 
         for command in [&["./a.out"][..], &["env", "A=1", "./a.out"]] {

@@ -46,6 +46,11 @@ fn in_mpichs_abi() {
 }
 
 #[test]
+fn in_open_mpis_abi() {
+    run_all(Abi::OpenMpi, &[]);
+}
+
+#[test]
 fn over_tcp() {
     run_all(Abi::DEFAULT, &[("TUTTI_TRANSPORT", "tcp")]);
 }

@@ -217,7 +217,8 @@ pub fn run(words: &[&str]) -> Result<()> {
     let number = |name, default| {
         option(name).map_or(Ok(default), str::parse).with_context(|| format!("--{name} must be a number"))
     };
-    let abi = option("abi").map_or(Some(Abi::DEFAULT), Abi::named).context("--abi must be standard or mpich")?;
+    let abi =
+        option("abi").map_or(Some(Abi::DEFAULT), Abi::named).context("--abi must be standard, mpich or openmpi")?;
     let (cases, names): (Vec<&str>, Vec<_>) =
         words.iter().filter(|word| !word.starts_with("--")).partition(|word| word.contains(':'));
     let mut groups = groups()?;

@@ -5,8 +5,6 @@
 
 #![deny(unsafe_code)]
 
-#[cfg_attr(feature = "mpich", path = "mpich.rs")]
-#[cfg_attr(not(feature = "mpich"), path = "standard.rs")]
 #[allow(unsafe_code)]
 mod abi;
 #[allow(unsafe_code)]
@@ -20,7 +18,7 @@ mod process;
 mod raise;
 
 /// The ABI's constants, without `MPI_`.
-#[allow(dead_code, reason = "it has every constant of the standard")]
+#[allow(dead_code, unsafe_code, reason = "it has every constant of the standard, some of them addresses")]
 mod c {
     use crate::handles::Handle;
 
@@ -34,11 +32,11 @@ mod entry_points {
 
     use crate::abi::{CHandle, CStatus};
     use crate::boundary::*;
-    use crate::calls;
     use crate::error::{Error, Result};
     use crate::handles::Handle;
     use crate::objects::{Errhandler, FileObject, GroupObject, Info, OpObject, Session, TypeObject, WindowObject};
     use crate::raise::{Blame, raise};
+    use crate::{c, calls};
 
     #[inline(always)]
     fn attempt(work: impl FnOnce() -> Result<()>) -> Result<()> {

@@ -26,6 +26,8 @@ pub enum Value {
     Variable,
     /// The address of a function that the library exports.
     Function(&'static str),
+    /// The address of an object that the library exports, and the handle's value in Fortran.
+    Object(&'static str, u32),
 }
 
 pub(crate) fn read(abi: Abi) -> Vec<Constant> {
@@ -35,6 +37,9 @@ pub(crate) fn read(abi: Abi) -> Vec<Constant> {
         let value = match fields[2 + abi as usize] {
             "-" => return None,
             "extern" => Value::Variable,
+            text if let Some((name, number)) = text.split_once(':') => {
+                Value::Object(name, number.parse().unwrap_or_else(|_| panic!("in constants.txt: {row}")))
+            }
             name if name.starts_with(char::is_alphabetic) => Value::Function(name),
             number => Value::Number(number),
         };

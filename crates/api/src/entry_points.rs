@@ -1,44 +1,13 @@
-//! Writes the Rust that the abi crate includes: its constants, and an entry point for each symbol.
+//! Writes the Rust of the entry point for each C symbol.
 //!
 //! An entry point checks each argument as its kind says, passes the results to a function in `calls`, and hands any
 //! error to the right error handler.
 
 use crate::functions::{Form, Mode, Parameter};
-use crate::kinds::{Check, Class, Kind};
-use crate::{Api, Constant, Symbol, Value};
+use crate::kinds::{Check, Class};
+use crate::{Api, Symbol};
 
 impl Api {
-    pub fn rust_constants(&self) -> String {
-        let numbers = || {
-            self.constants.iter().filter_map(|&Constant { name, c_type, value }| match value {
-                Value::Number(number) => Some((name, c_type, number)),
-                _ => None,
-            })
-        };
-        let definition =
-            |(name, c_type, number): (&str, &str, &str)| match Kind::of_c_type(c_type).map(|kind| kind.class) {
-                _ if c_type == "MPI_Datatype" && name != "DATATYPE_NULL" => String::new(),
-                Some(Class::Handle | Class::WideHandle) => format!("pub const {name}: Handle = Handle({number});\n"),
-                Some(Class::Integer) => format!("pub const {name}: i64 = {number};\n"),
-                _ => format!("pub const {name}: usize = {number}_isize as usize;\n"),
-            };
-        let datatype = |constant: &Constant| match constant.value {
-            Value::Number(number) if constant.c_type == "MPI_Datatype" && constant.name != "DATATYPE_NULL" => {
-                Some(format!("(\"{}\", Handle({number})),", constant.c_name()))
-            }
-            _ => None,
-        };
-        let datatypes: String = self.constants.iter().filter_map(datatype).collect();
-        let classes = numbers().filter(|(name, ..)| name.contains("ERR_") || *name == "SUCCESS");
-        let classes: String =
-            classes.map(|(name, ..)| format!("(\"{}\", {name}),", Constant::c_name_of(name))).collect();
-        format!(
-            "{}pub const DATATYPES: &[(&str, Handle)] = &[{datatypes}];\n\
-             pub const ERROR_CLASSES: &[(&str, i64)] = &[{classes}];\n",
-            numbers().map(definition).collect::<String>()
-        )
-    }
-
     pub fn rust_entry_points(&self) -> String {
         self.symbols.iter().map(|symbol| EntryPoint { symbol }.write()).collect()
     }
@@ -74,7 +43,12 @@ impl EntryPoint<'_> {
             Some(kind) => {
                 let arguments: String =
                     parameters.iter().map(|parameter| variable(&parameter.name) + " as _,").collect();
-                (rust_type(kind.class, kind.c_type), format!("calls::{served_by}({arguments}) as _"))
+                let result = match kind.class {
+                    _ if served_by != "same_handle" => format!("calls::{served_by}({arguments})"),
+                    Class::Integer => format!("Handle::from_c({arguments}).to_fortran()"),
+                    _ => format!("Handle::from_fortran({}, {arguments}).to_c()", kind.null()),
+                };
+                (rust_type(kind.class, kind.c_type), result + " as _")
             }
             None => {
                 let (work, blame) = (self.work(), self.blame());
@@ -124,7 +98,7 @@ impl EntryPoint<'_> {
         match parameter.kind.class {
             _ if parameter.is_array => format!("Unsized::new(\"{name}\", {value})"),
             Class::Integer => format!("Named(\"{name}\", {value} as i64)"),
-            Class::Handle | Class::WideHandle => format!("Named(\"{name}\", Handle({value} as u64))"),
+            Class::Handle | Class::WideHandle => format!("Named(\"{name}\", Handle::from_c({value} as u64))"),
             _ => format!("Named(\"{name}\", {value})"),
         }
     }
@@ -170,13 +144,13 @@ impl EntryPoint<'_> {
             let value = variable(&found.name);
             Some(match found.mode {
                 Mode::InOut => format!("Out::new(\"\", {value}).handle()"),
-                _ => format!("Handle({value} as u64)"),
+                _ => format!("Handle::from_c({value} as u64)"),
             })
         };
         let is_constructor = || self.symbol.parameters.iter().any(|parameter| parameter.mode == Mode::Out);
         match self.symbol.name.split('_').next() {
             Some("T") => "Blame::Tool".into(),
-            Some("File" | "Register") => format!("Blame::File({})", holder("file").unwrap_or("Handle(0)".into())),
+            Some("File" | "Register") => format!("Blame::File({})", holder("file").unwrap_or("c::FILE_NULL".into())),
             _ => None
                 .or_else(|| Some(format!("Blame::Comm({})", holder("comm")?)))
                 .or_else(|| Some(format!("Blame::Window({})", holder("win")?)))

@@ -129,7 +129,7 @@ pub(crate) fn read(abi: Abi) -> Vec<Symbol> {
         while let Some(more) = rows.next_if(|row| row.starts_with(' ')) {
             line = format!("{line} {}", more.trim_start());
         }
-        if Abi::named(note).is_none_or(|only| only == abi) {
+        if note != "vendors" || abi != Abi::Standard {
             symbols.extend(
                 expand(&line, section, note == "extension").unwrap_or_else(|| panic!("in functions.txt: {line}")),
             );

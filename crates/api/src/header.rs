@@ -1,6 +1,4 @@
-//! Writes `mpi.h`, and what the linker needs to export its functions.
-
-use std::fmt::Write;
+//! Writes `mpi.h`.
 
 use crate::functions::{Mode, Parameter};
 use crate::kinds::Class;
@@ -30,7 +28,8 @@ impl Api {
     fn types(&self) -> &'static str {
         match self.abi {
             Abi::Standard => include_str!("../table/standard.h"),
-            Abi::Mpich => include_str!("../table/mpich.h"),
+            Abi::Mpich => concat!(include_str!("../table/mpich.h"), include_str!("../table/vendors.h")),
+            Abi::OpenMpi => concat!(include_str!("../table/openmpi.h"), include_str!("../table/vendors.h")),
         }
     }
 
@@ -63,15 +62,6 @@ impl Api {
             _ => format!("{constant}{c_type} *{name}"),
         }
     }
-
-    /// A linker script that gives each `PMPI_` function its `MPI_` name too, and exports just the interface.
-    pub fn linker_script(&self) -> String {
-        let mut script = String::new();
-        for name in self.symbols.iter().map(Symbol::c_name) {
-            writeln!(script, "{name} = P{name};").expect("strings grow");
-        }
-        script + "VERSION { { global: MPI_*; PMPI_*; MPIX_*; PMPIX_*; MPIR_*; local: *; }; }\n"
-    }
 }
 
 fn definition(constant: &Constant) -> String {
@@ -81,7 +71,13 @@ fn definition(constant: &Constant) -> String {
             format!("#define {name} {number}\n")
         }
         Value::Number(number) if c_type == "int" => format!("#define {name} ({number})\n"),
-        Value::Number(value) | Value::Function(value) => format!("#define {name} (({c_type}){value})\n"),
+        Value::Number(value) => format!("#define {name} (({c_type}){value})\n"),
+        Value::Function(function) => {
+            format!("{} {function};\n#define {name} (({c_type}){function})\n", c_type.trim_end_matches('*'))
+        }
+        Value::Object(object, _) => {
+            format!("extern struct ompi_predefined_t {object};\n#define {name} (({c_type})(void *)&{object})\n")
+        }
         Value::Variable => format!("extern {c_type} const {name};\n"),
     }
 }

@@ -110,6 +110,11 @@ impl Kind {
         KINDS.iter().find(|kind| kind.name == name)
     }
 
+    /// The abi crate's name for the null handle of this kind.
+    pub fn null(&self) -> String {
+        format!("c::{}_NULL", self.c_type.trim_start_matches("MPI_").to_uppercase())
+    }
+
     pub fn of_c_type(c_type: &str) -> Option<&'static Self> {
         KINDS.iter().find(|kind| kind.c_type == c_type)
     }

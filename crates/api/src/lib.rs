@@ -8,9 +8,11 @@
 mod constants;
 mod coverage;
 mod entry_points;
+mod exports;
 mod functions;
 mod header;
 mod kinds;
+mod rust_constants;
 
 pub use constants::{Constant, Value};
 pub use coverage::coverage_page;

@@ -37,12 +37,3 @@ typedef struct MPIR_T_event_instance_s *MPI_T_event_instance;
 typedef struct MPIR_T_event_registration_s *MPI_T_event_registration;
 typedef struct MPIR_T_pvar_handle_s *MPI_T_pvar_handle;
 typedef struct MPIR_T_pvar_session_s *MPI_T_pvar_session;
-
-typedef void MPI_Handler_function(MPI_Comm *comm, int *error_code, ...);
-
-extern MPI_Fint *MPI_F_STATUS_IGNORE;
-extern MPI_Fint *MPI_F_STATUSES_IGNORE;
-extern MPI_F08_status *MPI_F08_STATUS_IGNORE;
-extern MPI_F08_status *MPI_F08_STATUSES_IGNORE;
-
-int MPIR_Dup_fn(MPI_Comm comm, int keyval, void *extra_state, void *value_in, void *value_out, int *flag);

@@ -5,10 +5,12 @@ pub enum Abi {
     Standard,
     /// That of MPICH, Intel MPI and MVAPICH.
     Mpich,
+    /// That of Open MPI 4.1 and 5.
+    OpenMpi,
 }
 
 impl Abi {
-    pub const ALL: [Self; 2] = [Self::Standard, Self::Mpich];
+    pub const ALL: [Self; 3] = [Self::Standard, Self::Mpich, Self::OpenMpi];
     /// The ABI of `include/mpi.h` and `lib/libmpi.so`.
     pub const DEFAULT: Self = Self::Standard;
 
@@ -17,6 +19,7 @@ impl Abi {
         match self {
             Self::Standard => "standard",
             Self::Mpich => "mpich",
+            Self::OpenMpi => "openmpi",
         }
     }
 
@@ -29,6 +32,7 @@ impl Abi {
         match self {
             Self::Standard => "mpi_abi",
             Self::Mpich => "mpich",
+            Self::OpenMpi => "openmpi",
         }
     }
 
@@ -36,7 +40,22 @@ impl Abi {
     pub const fn sonames(self) -> &'static [&'static str] {
         match self {
             Self::Standard => &["libmpi_abi.so.1"],
-            Self::Mpich => &["libmpi.so.12", "libmpich.so.12", "libmpi.so.0", "libmpifort.so.12", "libmpicxx.so.12"],
+            Self::Mpich => &[
+                "libmpi.so.12",
+                "libmpich.so.12",
+                "libmpi.so.0",
+                "libmpifort.so.12",
+                "libmpichfort.so.12",
+                "libmpicxx.so.12",
+                "libmpichcxx.so.12",
+            ],
+            Self::OpenMpi => &[
+                "libmpi.so.40",
+                "libmpi_mpifh.so.40",
+                "libmpi_usempi_ignore_tkr.so.40",
+                "libmpi_usempif08.so.40",
+                "libmpi_cxx.so.40",
+            ],
         }
     }
 }

@@ -38,8 +38,8 @@ impl ErrorFunction {
     }
 
     /// Returns the code, which the function may have changed.
-    pub fn call(&self, Handle(mut object): Handle, code: i64) -> i32 {
-        let mut code = code as i32;
+    pub fn call(&self, object: Handle, code: i64) -> i32 {
+        let (mut object, mut code) = (object.to_c(), code as i32);
         // SAFETY: see the module's description.
         unsafe { (self.0)(&mut object, &mut code) };
         code
@@ -69,7 +69,7 @@ impl ReduceFunction {
             let operands = [left, right].map(|packed| packed.slice(at, count * size));
             // SAFETY: both bases describe `count` items.
             let call =
-                |[a, b]: [*mut u8; 2]| unsafe { (self.0)(a, b, &mut (count as i64), &mut (handle.0 as CHandle)) };
+                |[a, b]: [*mut u8; 2]| unsafe { (self.0)(a, b, &mut (count as i64), &mut (handle.to_c() as CHandle)) };
             if is_dense {
                 let base = |packed: Buffer| {
                     packed.contiguous().expect("contiguous").wrapping_offset(-datatype.true_lower_bound())
@@ -130,7 +130,7 @@ impl AttributeFunctions {
             // SAFETY: see the module's description.
             function => unsafe {
                 transmute::<usize, Copy>(function)(
-                    object.0 as CHandle,
+                    object.to_c() as CHandle,
                     keyval.0 as i32,
                     self.state,
                     value,
@@ -144,8 +144,9 @@ impl AttributeFunctions {
 
     pub fn delete(&self, object: Handle, keyval: Handle, value: usize) -> Result<()> {
         // SAFETY: see the module's description.
-        let code =
-            self.delete.map_or(0, |delete| unsafe { delete(object.0 as CHandle, keyval.0 as i32, value, self.state) });
+        let code = self
+            .delete
+            .map_or(0, |delete| unsafe { delete(object.to_c() as CHandle, keyval.0 as i32, value, self.state) });
         Error::from_callback(code, "attribute delete")
     }
 }
@@ -211,7 +212,7 @@ impl RepresentationFunctions {
     pub fn extent(&self, datatype: Handle) -> Result<usize> {
         let mut extent = 0;
         // SAFETY: see the module's description.
-        let code = unsafe { (self.extent)(datatype.0 as CHandle, &mut extent, self.state) };
+        let code = unsafe { (self.extent)(datatype.to_c() as CHandle, &mut extent, self.state) };
         Error::from_callback(code, "extent").map_err(|error| error.with_class(c::ERR_CONVERSION))?;
         let positive = usize::try_from(extent).ok().filter(|&extent| extent > 0);
         positive
@@ -237,7 +238,8 @@ impl RepresentationFunctions {
         let (function, stored) =
             (self.conversions[direction as usize].expect("it converts"), stored.contiguous().expect("contiguous"));
         // SAFETY: see the module's description.
-        let code = unsafe { function(base, datatype.0 as CHandle, values as i64, stored, position as i64, self.state) };
+        let code =
+            unsafe { function(base, datatype.to_c() as CHandle, values as i64, stored, position as i64, self.state) };
         Error::from_callback(code, "conversion")
     }
 }
@@ -253,7 +255,7 @@ impl EventFunction {
 
     pub fn call(self, event: Handle, registration: Handle, safety: i64) {
         // SAFETY: see the module's description.
-        unsafe { (self.0)(event.0 as usize, registration.0 as usize, safety as i32, self.1) }
+        unsafe { (self.0)(event.to_c() as usize, registration.to_c() as usize, safety as i32, self.1) }
     }
 }
 
@@ -267,6 +269,6 @@ impl FarewellFunction {
 
     pub fn call(self, registration: Handle, safety: i64) {
         // SAFETY: see the module's description.
-        unsafe { (self.0)(registration.0 as usize, safety as i32, self.1) }
+        unsafe { (self.0)(registration.to_c() as usize, safety as i32, self.1) }
     }
 }

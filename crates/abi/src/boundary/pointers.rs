@@ -49,7 +49,7 @@ impl Value for Option<usize> {
 impl Value for Handle {
     #[inline(always)]
     fn wide(self) -> i64 {
-        self.0 as i64
+        self.to_c() as i64
     }
 
     #[inline(always)]
@@ -110,7 +110,7 @@ impl Out {
 
     #[inline(always)]
     fn as_handle(self, value: i64) -> Handle {
-        Handle(if self.is_wide { value as u64 } else { (value as u32).into() })
+        if self.is_wide { Handle::from_c(value as u64) } else { Handle((value as u32).into()) }
     }
 
     #[inline(always)]
@@ -182,7 +182,8 @@ pub struct Array {
 
 impl Array {
     /// Runs `look` on an array of one handle.
-    pub fn of_handle<T>(Named(name, Handle(mut handle)): Named<Handle>, look: impl FnOnce(Self) -> T) -> T {
+    pub fn of_handle<T>(Named(name, handle): Named<Handle>, look: impl FnOnce(Self) -> T) -> T {
+        let mut handle = handle.to_c();
         // SAFETY: the array is used only while `handle` lives.
         look(unsafe { Out::new(name, &raw mut handle) }.as_array())
     }

@@ -68,7 +68,7 @@ pub fn get_attr<T: Labelled>(object: &Entry<T>, keyval: i64, value: Out, flag: O
 
 /// Every communicator answers for the predefined attributes, whose values are the addresses of integers.
 pub fn comm_get_attr(comm: &Comm, keyval: i64, value: Out, flag: Out) -> Result<()> {
-    static INTEGERS: [AtomicI32; 7] = [const { AtomicI32::new(0) }; _];
+    static INTEGERS: [AtomicI32; 8] = [const { AtomicI32::new(0) }; _];
     let job = comm.engine().job();
     let (place, number) = match keyval {
         c::TAG_UB => (0, check::TAG_UB.into()),
@@ -82,6 +82,8 @@ pub fn comm_get_attr(comm: &Comm, keyval: i64, value: Out, flag: Out) -> Result<
         },
         c::APPNUM if let Some(app_number) = job.app_number => (6, app_number as i64),
         c::APPNUM => return flag.answer(false),
+        #[cfg(feature = "openmpi")]
+        c::FT => (7, comm.engine().settings().get(Setting::FaultTolerance) as i64),
         _ => return get_attr(comm, keyval, value, flag),
     };
     INTEGERS[place].store(number as i32, Relaxed);

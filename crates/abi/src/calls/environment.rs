@@ -151,9 +151,8 @@ pub fn free_mem(base: Address) -> Result<()> {
     Ok(())
 }
 
-/// Every handle fits in an `int`, so conversions change nothing.
-pub fn same_handle(handle: u32) -> u32 {
-    handle
+pub fn no_accelerator() -> i32 {
+    0
 }
 
 pub fn abi_get_version(major: Out, minor: Out) -> Result<()> {

@@ -48,8 +48,8 @@ accessors! {
     error: status_get_error, status_set_error;
 }
 
-/// MPICH's three kinds of status are laid out alike.
-#[cfg(feature = "mpich")]
+/// The three kinds of status are laid out alike.
+#[cfg(feature = "vendor")]
 pub fn copy_status(from: &CStatus, to: &mut CStatus) -> Result<()> {
     *to = *from;
     Ok(())

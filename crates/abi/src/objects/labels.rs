@@ -14,7 +14,7 @@ pub struct Keyval {
 }
 
 impl Object for Keyval {
-    object_kind!(Keyval, "a keyval", ERR_KEYVAL, (Handle(c::KEYVAL_INVALID as u64), "MPI_KEYVAL_INVALID"));
+    object_kind!(Keyval, "a keyval", ERR_KEYVAL, (Handle(c::KEYVAL_INVALID as u32 as u64), "MPI_KEYVAL_INVALID"));
 }
 
 pub trait Labelled: Object {

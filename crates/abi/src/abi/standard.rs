@@ -1,4 +1,4 @@
-//! What the tables don't say of the MPI 5.0 standard ABI (chapter 20).
+//! The MPI 5.0 standard ABI (chapter 20).
 
 use crate::c;
 pub use crate::c::{COMM_DUP_FN, T_PVAR_ALL_HANDLES, UNWEIGHTED};
