@@ -79,7 +79,7 @@ static void child(MPI_Comm parent, char **argv) {
     if (!strcmp(argv[1], ":")) CHECK(rank_of(WORLD) == 0 && *number == 0 && !strcmp(argv[2], "$a 'b'") && !getenv("SET"));
     if (!strcmp(argv[1], "hinted")) {
         CHECK(size_of(WORLD) == 3 && *number == 40 && handler == MPI_ERRORS_RETURN && !strcmp(getenv("SET"), "a=b"));
-        CHECK(!strcmp(getcwd(directory, sizeof directory), "/"));
+        CHECK(!strcmp(getcwd(directory, sizeof directory), "/") && !strcmp(getenv("TOO"), "c"));
     }
     if (merged != MPI_COMM_NULL) MPI_Comm_free(&merged);
     MPI_Comm_disconnect(&parent);
@@ -87,15 +87,21 @@ static void child(MPI_Comm parent, char **argv) {
     CHECK(parent == MPI_COMM_NULL);
 }
 
+static void write_hints(const char *text) {
+    FILE *file = rank_of(WORLD) == 0 ? fopen("hints", "w") : NULL;
+    if (file) fputs(text, file), fclose(file);
+}
+
 static void hints_and_failures(void) {
     MPI_Comm inter, merged;
     MPI_Info infos[2] = {MPI_INFO_NULL};
     char *folder = strdup(self), *name = strrchr(folder, '/'), text[MPI_MAX_ERROR_STRING];
     *name++ = 0;
-    const char *hints[][2] = {{"wdir", "/"}, {"path", folder}, {"soft", "1:2"}, {"appnum", "40"}, {"env", "SET=a=b"},
+    const char *hints[][2] = {{"file", "hints"}, {"path", folder}, {"soft", "1:2"}, {"appnum", "40"},
                               {"mpi_initial_errhandler", "mpi_errors_return"}};
+    write_hints("# More hints\r\n\r\nWdir\t= /\r\nappnum=7\r\nenv=SET=a=b\r\nenv = TOO=c\r\n");
     MPI_Info_create(&infos[1]);
-    for (int i = 0; i < 6; i++) MPI_Info_set(infos[1], hints[i][0], hints[i][1]);
+    for (int i = 0; i < 5; i++) MPI_Info_set(infos[1], hints[i][0], hints[i][1]);
     int codes[4], length;
     char **arguments[] = {(char *[]){":", "$a 'b'", NULL}, (char *[]){"hinted", NULL}};
     MPI_Comm_spawn_multiple(2, (char *[]){self, name}, arguments, (int[]){1, 3}, infos, 0, WORLD, &inter, codes);
@@ -105,6 +111,10 @@ static void hints_and_failures(void) {
 
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     const char *hopeless[][2] = {{"./absent", "can't find"}, {"true", "MPI_Init"}};
+    write_hints("wdir=/\n-n 4\n");
+    int refusal = MPI_Comm_spawn(self, MPI_ARGV_NULL, 1, infos[1], 0, WORLD, &inter, MPI_ERRCODES_IGNORE);
+    MPI_Error_string(refusal, text, &length);
+    CHECK(refusal == MPI_ERR_SPAWN && strstr(text, "line 2"));
     for (int i = 0; i < 2; i++) {
         int error = MPI_Comm_spawn(hopeless[i][0], MPI_ARGV_NULL, 2, MPI_INFO_NULL, 0, WORLD, &inter, codes);
         MPI_Error_string(error, text, &length);

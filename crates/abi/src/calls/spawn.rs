@@ -1,18 +1,21 @@
 //! Starting jobs from inside one (MPI 5.0, section 11.8).
 
 use std::ffi::OsString;
+use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tutti_engine::dynamic::Cause;
-use tutti_job::MAX_RANKS;
 use tutti_job::settings::Setting;
 use tutti_job::spawn::{App, Whereabouts};
+use tutti_job::{MAX_RANKS, meaningful_lines};
 
 use super::communicators::give_derived;
 use super::prelude::*;
 
 static PARENT: AtomicU64 = AtomicU64::new(c::COMM_NULL.0);
+
+const LONGEST_FILE: u64 = 1 << 20;
 
 /// One command, and the processes that were asked of it, which may be more than it gets.
 struct Command {
@@ -38,11 +41,39 @@ fn soft_count(list: &str, most: usize) -> Option<usize> {
     list.split(',').map(best).collect::<Option<Vec<_>>>()?.into_iter().flatten().max().map(|count| count as usize)
 }
 
+/// `hints` on top of those in the file that they name, whose format the standard leaves to us.
+fn with_file(hints: Hints) -> Result<Info> {
+    let given = hints.cloned().unwrap_or_default();
+    let Some(path) = given.get("file").map(|path| OsString::from_vec(path.trim_ascii().into())) else {
+        return Ok(given);
+    };
+    let wrong = |problem: &dyn std::fmt::Display| {
+        Error::new(c::ERR_SPAWN, format_args!("can't use {path:?}, which the hint file names: {problem}"))
+    };
+    let (all, mut text) = (Info::default(), String::new());
+    let read = std::fs::File::open(&path).and_then(|file| file.take(LONGEST_FILE + 1).read_to_string(&mut text));
+    if read.map_err(|error| wrong(&error))? as u64 > LONGEST_FILE {
+        return Err(wrong(&format_args!("it has more than {LONGEST_FILE} bytes")));
+    }
+    for (number, line) in meaningful_lines(&text) {
+        let unfit = || wrong(&format_args!("line {number} is {line:?}, but must be key=value, such as wdir=/tmp"));
+        let (key, value) = line.split_once('=').ok_or_else(unfit)?;
+        let (key, value) = (key.trim().to_ascii_lowercase(), value.trim().bytes());
+        if key == "env" {
+            all.entries().entry(key.into()).or_default().extend(value.chain(*b"\n"));
+        } else {
+            all.set(key, value.collect::<Vec<_>>());
+        }
+    }
+    all.entries().extend(given.entries().drain(..));
+    Ok(all)
+}
+
 fn describe(words: Vec<Vec<u8>>, asked: i64, hints: Named<Handle>) -> Result<Command> {
     if !(1..=MAX_RANKS as i64).contains(&asked) {
         return Err(Error::invalid(c::ERR_ARG, "maxprocs", asked, format_args!("from 1 to {MAX_RANKS}")));
     }
-    let (hints, asked) = (check::hints(hints)?, asked as usize);
+    let (hints, asked) = (Some(&with_file(check::hints(hints)?)?), asked as usize);
     let (text, raw) =
         (|key| Info::hint(hints, key), |key| Some(OsString::from_vec(hints?.get(key)?.trim_ascii().into())));
     let wrong = |key: &str, value: String, expected: &str| {
