@@ -1,6 +1,7 @@
 /* Shared by the test programs. Each runs in an empty directory, where files serve as signals outside MPI. */
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <malloc.h>
 #include <mpi.h>
 #include <signal.h>
 #include <stdint.h>
@@ -31,6 +32,8 @@ static inline long status_kb(const char *key) {
     if (f) fclose(f);
     return v;
 }
+
+static inline size_t heap_bytes(void) { return mallinfo2().uordblks + mallinfo2().hblkhd; }
 
 /* Proves an intracommunicator works and carries only its own traffic. */
 static inline void exercise(MPI_Comm c, int token) {

@@ -93,6 +93,17 @@ fn each_call_says_what_ulfm_asks_after_a_death() {
 }
 
 #[test]
+fn joining_two_jobs_ends_on_both_sides_when_a_member_dies() {
+    let workshop = Workshop::new();
+    let liaison = workshop.compile("tests/helpers/liaison.c", Abi::DEFAULT, &[]);
+    for seed in 0..48 {
+        let (mut job, transport) = (workshop.mpirun(3), if seed % 5 < 2 { "tcp" } else { "auto" });
+        job.args(TOLERANT).arg(&liaison).arg(seed.to_string()).env("TUTTI_TRANSPORT", transport);
+        assert_survives(&job.finish().unwrap(), &format!("seed {seed} over {transport}"));
+    }
+}
+
+#[test]
 fn the_example_replaces_a_lost_rank() {
     let workshop = Workshop::new();
     let example = workshop.compile("examples/survive.c", Abi::DEFAULT, &["-lm"]);

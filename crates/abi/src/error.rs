@@ -77,6 +77,7 @@ impl From<tutti_engine::Error> for Error {
                 Cause::Spawn => c::ERR_SPAWN,
                 Cause::Groups => c::ERR_COMM,
                 Cause::ProcessFailure => c::MPIX_ERR_PROC_FAILED,
+                Cause::Revoked => c::MPIX_ERR_REVOKED,
                 Cause::Other => c::ERR_OTHER,
             },
             Fault::Failed(_) => c::MPIX_ERR_PROC_FAILED,

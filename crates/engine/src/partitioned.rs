@@ -13,13 +13,16 @@ use tutti_transport::Peer;
 use crate::envelope::{Context, Envelope, Pattern};
 use crate::lock::BiasedLock;
 use crate::protocol::Sink;
-use crate::{Comm, Engine, Fault, Mode, Outcome, Partner, Request, Requests, Result, Scratch, Status};
+use crate::resilience::Dependent;
+use crate::{Comm, Engine, Error, Fault, Mode, Outcome, Partner, Request, Requests, Result, Scratch, Status};
 
 const SMALLEST_PARCEL: usize = 16 << 10;
 const MOST_PARCELS: usize = 64;
 
 /// The tag of the message with the sender's length. A parcel's tag is its number.
 const LENGTH_TAG: u32 = MOST_PARCELS as u32;
+/// No message has this tag.
+const SENTINEL_TAG: u32 = LENGTH_TAG + 1;
 
 /// How the sender's bytes are cut. There is a parcel even for none, unless the partner is the null process.
 #[derive(Clone, Copy, Default)]
@@ -42,6 +45,8 @@ struct End {
     owner: u32,
     /// Its own context, so requests match by the order in which they were made, not started.
     context: Context,
+    /// Present in a job that tolerates faults.
+    dependent: Option<Dependent>,
     buffer: Buffer,
     partitions: usize,
     partition_len: usize,
@@ -54,7 +59,15 @@ impl End {
         *number += 1;
         let context = Context::meeting(("partitioned", comm.context, tag, *number));
         let partition_len = buffer.len().checked_div(partitions).unwrap_or(0);
-        Self { engine: comm.engine, owner: comm.owner(), context, buffer, partitions, partition_len }
+        Self {
+            engine: comm.engine,
+            owner: comm.owner(),
+            context,
+            dependent: comm.adopt(context),
+            buffer,
+            partitions,
+            partition_len,
+        }
     }
 
     fn view(&self, parcels: Parcels, parcel: usize) -> Buffer {
@@ -94,7 +107,17 @@ struct Round {
     missing: Vec<usize>,
     unsent: usize,
     sends: Vec<Request>,
+    /// What the last parcel ends: a promise or, where faults are tolerated, a receive that otherwise only a fault can end.
     promise: Request,
+}
+
+/// The first error of any of `sends`, once all have ended.
+async fn error_of(engine: &Engine, sends: Vec<Request>) -> Option<Error> {
+    let mut error = None;
+    for send in sends {
+        error = error.or(engine.outcome(send).await.error);
+    }
+    error
 }
 
 impl PartitionedSend {
@@ -116,16 +139,37 @@ impl PartitionedSend {
         Self { end, parcels, source: comm.rank, to, needed, round }
     }
 
-    pub fn start(&self) -> Request {
+    pub fn start(self: &Arc<Self>) -> Request {
+        let (engine, is_watched) = (self.end.engine, self.end.dependent.is_some() && self.parcels.count > 0);
         let mut round = self.round.lock();
         round.waiting.fill(true);
         round.missing.copy_from_slice(&self.needed);
         round.unsent = self.parcels.count;
-        round.promise = if round.unsent == 0 { Request::DONE } else { self.end.engine.promise() };
+        round.promise = match round.unsent {
+            0 => Request::DONE,
+            _ if is_watched => {
+                let pattern = Pattern::by_process(self.end.context, self.to, SENTINEL_TAG);
+                engine.lock().receive(pattern, Some(self.to), Buffer::EMPTY.into(), 0)
+            }
+            _ => engine.promise(),
+        };
         if self.needed == [0] {
             self.send(0, &mut round);
         }
-        round.promise
+        let promise = round.promise;
+        drop(round);
+        if is_watched { engine.spawn(self.end.owner, self.clone().watch(promise)) } else { promise }
+    }
+
+    /// Ends the round after a fault even if some partitions are never marked ready.
+    async fn watch(self: Arc<Self>, sentinel: Request) -> Outcome {
+        let fault = self.end.engine.outcome(sentinel).await.error;
+        let sends = {
+            let mut round = self.round.lock();
+            round.unsent = 0;
+            std::mem::take(&mut round.sends)
+        };
+        Outcome { status: Status::EMPTY, error: fault.or(error_of(self.end.engine, sends).await) }
     }
 
     /// Marks a partition ready. Threads may do so at once.
@@ -137,7 +181,7 @@ impl PartitionedSend {
         }
         for parcel in self.end.touched_by(self.parcels, partition) {
             round.missing[parcel] -= 1;
-            if round.missing[parcel] == 0 {
+            if round.missing[parcel] == 0 && round.unsent > 0 {
                 self.send(parcel, &mut round);
             }
         }
@@ -151,15 +195,18 @@ impl PartitionedSend {
         round.sends.extend((send != Request::DONE).then_some(send));
         round.unsent -= 1;
         match round.unsent {
+            0 if self.end.dependent.is_some() => {
+                let mut state = engine.lock();
+                if state.requests.is_valid(round.promise) {
+                    state.cancel(round.promise);
+                    state.transport.wake_self();
+                }
+            }
             0 if round.sends.is_empty() => engine.fulfil(round.promise),
             0 => {
                 let sends = std::mem::take(&mut round.sends);
                 engine.fulfil_with(round.promise, async move {
-                    let mut error = None;
-                    for send in sends {
-                        error = error.or(engine.outcome(send).await.error);
-                    }
-                    Outcome { status: Status::EMPTY, error }
+                    Outcome { status: Status::EMPTY, error: error_of(engine, sends).await }
                 });
             }
             _ => {}
@@ -242,6 +289,9 @@ impl PartitionedRecv {
             self.end.engine.with_requests(|all| awaited.all(|&receive| is_done(all, receive))).then_some(())
         };
         let after_progress = || self.end.engine.test(|_| None).or_else(look);
-        Ok(self.status == Status::FROM_NOBODY || look().or_else(after_progress).is_some())
+        let has_ended = self.status == Status::FROM_NOBODY || look().or_else(after_progress).is_some();
+        // A parcel's receive also ends if it is in vain.
+        let obstacle = |_| self.end.engine.lock().obstacle(self.end.context, self.from);
+        self.end.dependent.as_ref().and_then(obstacle).map_or(Ok(has_ended), Err)
     }
 }

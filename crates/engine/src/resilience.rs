@@ -38,7 +38,16 @@ impl Engine {
 
 impl Drop for Followed {
     fn drop(&mut self) {
-        self.0.lock().faults.health.remove(&self.1);
+        self.0.lock().faults.forget_health(self.1);
+    }
+}
+
+/// For as long as it lasts, revoking a communicator closes a further context too.
+pub(crate) struct Dependent(&'static Engine, Context);
+
+impl Drop for Dependent {
+    fn drop(&mut self) {
+        self.0.lock().faults.remove_dependent(self.1);
     }
 }
 
@@ -166,16 +175,17 @@ impl Comm {
         self.engine.lock().faults.health.get_mut(&self.context).map(look)
     }
 
+    /// Nothing, unless the job tolerates faults.
+    pub(crate) fn adopt(&self, context: Context) -> Option<Dependent> {
+        self.followed.as_ref()?;
+        self.engine.lock().faults.add_dependent(context, self.context);
+        Some(Dependent(self.engine, context))
+    }
+
     /// Fails if it is revoked or, for a `collective` call, if a member has failed.
     pub(crate) fn require_health(&self, collective: bool) -> Result<()> {
         let context = self.context.channel(if collective { Channel::Collective } else { Channel::PointToPoint });
         self.followed.as_ref().and_then(|_| self.engine.lock().obstacle(context, None)).map_or(Ok(()), Err)
-    }
-
-    /// A collective call learns of a revocation from its messages, of which a sole member has none.
-    #[inline(always)]
-    pub(crate) fn require_health_if_alone(&self) -> Result<()> {
-        if self.followed.is_some() && self.group().size() == 1 { self.require_health(true) } else { Ok(()) }
     }
 
     pub fn revoke(&self) -> Result<()> {

@@ -87,7 +87,6 @@ impl Comm {
         if self.is_inter() {
             return self.engine.block_on(self.perform_across(call, channel, tag));
         }
-        self.require_health_if_alone()?;
         let mut team = self.local_team(channel, tag);
         self.hierarchy.as_ref().inspect(|hierarchy| _ = team.enter(self.circle(hierarchy)));
         self.engine.block_on(call.within(&mut team));
@@ -126,7 +125,6 @@ impl Comm {
         if self.is_inter() {
             return self.perform_across(call, channel, tag).await;
         }
-        self.require_health_if_alone()?;
         let mut team = self.local_team(channel, tag);
         if let Some(hierarchy) = &self.hierarchy {
             let hierarchy = if let Some(known) = hierarchy.get() { known } else { self.survey(hierarchy).await };

@@ -40,6 +40,11 @@ struct Outstanding {
     memory: Vec<Scratch>,
 }
 
+#[cold]
+fn closure(engine: &Engine, context: Context) -> Option<Error> {
+    engine.lock().obstacle(context, None)
+}
+
 impl<'a> Team<'a> {
     #[inline(always)]
     pub(crate) fn new(
@@ -51,7 +56,9 @@ impl<'a> Team<'a> {
         reach: Reach,
     ) -> Self {
         let circle = Circle::flat(members, rank, reach);
-        Self { engine, everyone: members, circle, context, tag, lenient: false, error: None, outstanding: None }
+        // A team learns that its channel is closed from its messages, of which a sole member has none.
+        let error = if members.size() == 1 && engine.tolerates_faults() { closure(engine, context) } else { None };
+        Self { engine, everyone: members, circle, context, tag, lenient: false, error, outstanding: None }
     }
 
     pub(super) fn circle(&self) -> Circle<'a> {

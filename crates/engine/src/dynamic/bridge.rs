@@ -10,7 +10,7 @@ use super::{Cause, Refusal};
 use crate::coll::{Blocks, Team, allgather};
 use crate::construct::{share, swap};
 use crate::envelope::{Channel, Context};
-use crate::{Comm, Engine, Fault, Group, Result, Scratch};
+use crate::{Comm, Engine, Error, Fault, Group, Result, Scratch};
 
 /// Room for a contact without a card.
 const CONTACT_BYTES: usize = 64;
@@ -38,6 +38,8 @@ struct Bridge<'a> {
     leader: usize,
     /// At the leader.
     talk: Option<Result<Talk<'a>>>,
+    /// What has cut the leader off from its own group. It stays for the next exchange, in which the other awaits it.
+    loss: Option<Error>,
 }
 
 fn encode(value: &impl Serialize) -> Vec<u8> {
@@ -53,14 +55,16 @@ impl Bridge<'_> {
     /// that the other group hears of it.
     fn exchange<T: Serialize + DeserializeOwned>(&mut self, own: impl FnOnce() -> Result<T>) -> Result<[T; 2]> {
         let both = self.talk.as_mut().map(|talk| {
-            let own = own().map_err(Refusal::from);
+            let own = self.loss.clone().map_or_else(own, Err).map_err(Refusal::from);
             let heard = talk.as_mut().map_err(|error| error.clone()).and_then(|talk| talk(&encode(&own)));
             let theirs =
                 heard.and_then(|bytes| decode::<std::result::Result<T, Refusal>>(&bytes)).map_err(Refusal::from);
             encode(&own.and_then(|own| Ok([own, theirs??])))
         });
-        let both = self.engine.block_on(share(&mut self.team, &both.unwrap_or_default(), self.leader));
-        self.engine.block_on(self.team.finish())?;
+        let shared = self.engine.block_on(share(&mut self.team, both.as_deref().unwrap_or_default(), self.leader));
+        let finished = self.engine.block_on(self.team.finish());
+        self.loss = self.loss.take().or(finished.clone().err());
+        let both = both.map_or(finished.map(|()| shared), Ok)?;
         decode::<std::result::Result<[T; 2], Refusal>>(&both)?.map_err(|refusal| Fault::Refused(refusal).into())
     }
 
@@ -97,7 +101,10 @@ impl Bridge<'_> {
         // Each process on a network is watched by some process of another job.
         let others: Vec<_> =
             peers.iter().copied().filter(|&peer| !self.engine.directory.is_of_this_job(peer)).collect();
-        self.engine.lock().transport.greet(others[self.team.rank() % others.len()]);
+        // After a failure only one group may have the result, so then each must also watch all of the other.
+        let most = if self.engine.tolerates_faults() { others.len() } else { 1 };
+        let watched = others[self.team.rank() % others.len()..].iter().step_by(self.team.size()).take(most);
+        watched.for_each(|&peer| self.engine.lock().transport.greet(peer));
         Ok((peers[own_size..].iter().copied().collect(), tie))
     }
 
@@ -130,25 +137,34 @@ impl Bridge<'_> {
         } else {
             self.introduce().map(|(remote, tie)| (remote, Some(tie)))?
         };
+        self.loss.map_or(Ok(()), Err)?;
         let first = if own.names().next() < theirs.names().next() { own } else { theirs };
         Ok(Comm::new(engine, Context(first.context), group.clone(), Some(remote)))
     }
 }
 
-fn overlap() -> crate::Error {
+fn overlap() -> Error {
     Cause::Groups.error("the two groups share a process; they must be disjoint")
 }
 
-/// For leaders that can already send to each other.
-fn talk_by_messages(engine: &'static Engine, group: &Group, other: Peer, place: Context) -> Result<Talk<'static>> {
+/// For leaders that can already send to each other. Revoking the communicator `through` which they do ends the talk.
+fn talk_by_messages(
+    engine: &'static Engine,
+    group: &Group,
+    other: Peer,
+    through: Option<&Comm>,
+    place: Context,
+) -> Result<Talk<'static>> {
     if group.contains(other) {
         return Err(overlap());
     }
     let mut pair = [engine.process(), other];
     pair.sort_by_key(|&peer| engine.directory.name_of(peer));
     let (rank, pair): (_, Group) = (usize::from(pair[0] == other), pair.into_iter().collect());
-    let context = engine.meeting_of(&pair, place).channel(Channel::Collective);
+    let context = engine.meeting_of(&pair, place);
+    let dependent = through.and_then(|comm| comm.adopt(context));
     Ok(Box::new(move |own| {
+        let (context, _kept) = (context.channel(Channel::Collective), &dependent);
         let mut leaders = Team::new(engine, &pair, rank, context, 0, crate::coll::Reach::Hosts);
         let theirs = engine.block_on(swap(&mut leaders, own, 1 - rank));
         engine.block_on(leaders.finish()).map(|()| theirs)
@@ -160,7 +176,8 @@ impl Comm {
     pub(super) fn bridge(&self, leader: usize, talk: impl FnOnce() -> Result<Talk<'static>>) -> Result<Self> {
         self.require_intra()?;
         let team = self.local_team(Channel::Collective, self.next_tag(Channel::Collective));
-        Bridge { engine: self.engine, team, leader, talk: (self.rank() == leader).then(talk) }.build(self.group())
+        Bridge { engine: self.engine, team, leader, talk: (self.rank() == leader).then(talk), loss: None }
+            .build(self.group())
     }
 
     /// `MPI_Intercomm_create`. At `leader`, `through` has a communicator with the other group's leader, and its rank.
@@ -171,6 +188,7 @@ impl Comm {
                 self.engine,
                 self.group(),
                 comm.peers.member(rank),
+                Some(comm),
                 Context::meeting(("bridge", comm.context, tag)),
             )
         })
@@ -184,14 +202,13 @@ impl Comm {
         other_leader: Option<Peer>,
         tag: &[u8],
     ) -> Result<Self> {
-        let local = Self::from_group(engine, group, &[b"\0groups", tag].concat())?.ok_or(Fault::NotAMember)?;
-        local.bridge(leader, || {
-            talk_by_messages(
-                engine,
-                group,
-                other_leader.expect("the leader has one"),
-                Context::meeting(("bridge", tag)),
-            )
-        })
+        let place = Context::meeting(("bridge", tag));
+        let talk = || talk_by_messages(engine, group, other_leader.expect("the leader has one"), None, place);
+        let local = Self::from_group(engine, group, &[b"\0groups", tag].concat()).inspect_err(|error| {
+            if group.member(leader) == engine.process() {
+                let _ = talk().and_then(|mut talk| talk(&encode(&Err::<Offer, _>(Refusal::from(error.clone())))));
+            }
+        });
+        local?.ok_or(Fault::NotAMember)?.bridge(leader, talk)
     }
 }

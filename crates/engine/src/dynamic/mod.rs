@@ -25,6 +25,7 @@ pub enum Cause {
     Spawn,
     Groups,
     ProcessFailure,
+    Revoked,
     Other,
 }
 
@@ -38,7 +39,8 @@ impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let cause = match *error {
             Fault::Refused(refusal) => return refusal,
-            Fault::Failed(_) | Fault::Revoked => Cause::ProcessFailure,
+            Fault::Failed(_) => Cause::ProcessFailure,
+            Fault::Revoked => Cause::Revoked,
             _ => Cause::Other,
         };
         Self { cause, text: error.to_string() }

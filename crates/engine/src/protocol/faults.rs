@@ -3,6 +3,7 @@
 //! A failure closes the collective channels of every communicator that has the process. Each member hears of it by
 //! itself, and from then on neither sends nor receives there. So nobody waits for ever, and nobody passes on a wrong result.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use tutti_datatype::Buffer;
@@ -13,6 +14,9 @@ use super::{FAILED, REVOKED, State};
 use crate::envelope::{Channel, Context};
 use crate::request::Operation;
 use crate::{Error, Fault, Group, HashMap, Outcome, Status};
+
+/// News of a revocation is known to be late, not early, if it is about one of the last so many communicators to be freed.
+const FREED_KEPT: usize = 1024;
 
 /// What is known of one communicator in a job that tolerates faults.
 pub struct Health {
@@ -36,6 +40,30 @@ pub struct Faults {
     failed: Vec<Peer>,
     /// The news may come before the communicator does.
     revoked: HashMap<Context, ()>,
+    /// The newest first.
+    freed: VecDeque<Context>,
+    /// The contexts that fare as the messages of some communicator do, each with that one's and its number of users.
+    dependents: HashMap<Context, (Context, usize)>,
+}
+
+impl Faults {
+    pub fn forget_health(&mut self, context: Context) {
+        self.health.remove(&context);
+        self.freed.truncate(FREED_KEPT - 1);
+        self.freed.push_front(context);
+    }
+
+    pub fn add_dependent(&mut self, context: Context, comm: Context) {
+        self.dependents.entry(context).or_insert((comm, 0)).1 += 1;
+    }
+
+    pub fn remove_dependent(&mut self, context: Context) {
+        let (_, users) = self.dependents.get_mut(&context).expect("it was added");
+        *users -= 1;
+        if *users == 0 {
+            self.dependents.remove(&context);
+        }
+    }
 }
 
 /// Each member passes news to those a power of two away, so it reaches all unless most of one's partners have died.
@@ -64,7 +92,9 @@ impl State {
 
     /// Why nothing more can pass on that channel, or between this process and `peer`.
     pub fn obstacle(&self, context: Context, peer: Option<Peer>) -> Option<Error> {
-        let (comm, channel) = context.split();
+        let own = context.split();
+        let (comm, channel) =
+            self.faults.dependents.get(&own.0).map_or(own, |&(comm, _)| (comm, Channel::PointToPoint));
         let closure = match self.faults.health.get(&comm).filter(|_| channel != Channel::Agreement) {
             Some(Health { is_revoked: true, .. }) => Some(Fault::Revoked.into()),
             Some(health) if channel != Channel::PointToPoint || health.is_fragile => {
@@ -131,7 +161,7 @@ impl State {
     /// The process that decides to tells all members itself. Others pass it on, in case that one dies while telling.
     pub fn revoke(&mut self, context: Context, is_own_decision: bool) {
         let Some(health) = self.faults.health.get_mut(&context) else {
-            return self.faults.revoked.extend([(context, ())]);
+            return self.faults.revoked.extend((!self.faults.freed.contains(&context)).then_some((context, ())));
         };
         if std::mem::replace(&mut health.is_revoked, true) {
             return;
