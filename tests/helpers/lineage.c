@@ -1,5 +1,6 @@
 // A parent and a child, of which one ends badly. The first argument says how:
-//   rounds N         No failure: spawns, merges, duplicates and disconnects N times, and checks that nothing grows.
+//   rounds N         No failure: spawns, merges, duplicates and disconnects N times, and checks that nothing grows, and that
+//                    a group of the first child stays distinct from all later ones.
 //   child-dies       The child crashes while they are connected, and the parent is outside MPI.
 //   parent-dies      The same the other way round.
 //   child-dies-free  The child crashes after the disconnect, and then the parent finishes.
@@ -26,18 +27,24 @@ static void one_round(MPI_Comm inter, int is_child) {
 
 // A thread waits for each spawned launcher, so the threads count the processes too.
 static int rounds(char **argv, int count) {
-    long descriptors = 0, threads = 0, memory = 0, space = 0;
+    long descriptors = 0, threads = 0, memory = 0, space = 0, heap = 0;
+    MPI_Group first, latest, common;
     for (int round = 0; round < count; round++) {
         MPI_Comm inter;
         MPI_Comm_spawn(argv[0], argv + 1, 1 + round % 2, MPI_INFO_NULL, 0, WORLD, &inter, MPI_ERRCODES_IGNORE);
+        MPI_Comm_remote_group(inter, &latest);
+        if (round == 0) MPI_Group_incl(latest, 1, (int[]){0}, &first);
+        MPI_Group_intersection(first, latest, &common);
+        CHECK((common == MPI_GROUP_EMPTY) == (round > 0));
+        MPI_Group_free(&latest), MPI_Group_free(&common);
         one_round(inter, 0);
         if (round != count / 4 && round != count - 1) continue;
         // The children go in their own time, and are forgotten in the next call that looks.
         for (int look = 0, flag; look < 30; look++) usleep(10000), MPI_Iprobe(0, 0, WORLD, &flag, MPI_STATUS_IGNORE);
-        long now[] = {entries("/proc/self/fd"), entries("/proc/self/task"), status_kb("RssAnon:"), status_kb("RssShmem:")};
-        if (getenv("VERBOSE")) printf("round %d: %ld descriptors, %ld threads, %ld + %ld KiB\n", round, now[0] - 3, now[1] - 2, now[2], now[3]);
-        if (round == count - 1) CHECK(now[0] <= descriptors && now[1] <= threads && now[2] < memory + 256 && now[3] < space + 1024);
-        descriptors = now[0], threads = now[1], memory = now[2], space = now[3];
+        long now[] = {entries("/proc/self/fd"), entries("/proc/self/task"), status_kb("RssAnon:"), status_kb("RssShmem:"), heap_bytes()};
+        if (getenv("VERBOSE")) printf("round %d: %ld descriptors, %ld threads, %ld + %ld KiB, heap of %ld\n", round, now[0] - 3, now[1] - 2, now[2], now[3], now[4]);
+        if (round == count - 1) CHECK(now[0] <= descriptors && now[1] <= threads && now[2] < memory + 256 && now[3] < space + 1024 && now[4] < heap + 4096);
+        descriptors = now[0], threads = now[1], memory = now[2], space = now[3], heap = now[4];
     }
     return finish();
 }

@@ -64,6 +64,8 @@ impl Comm {
         let spans_jobs = engine.spans_jobs(local.as_ref().unwrap_or(&peers));
         let reach = if spans_jobs { Reach::Hosts } else { engine.reach() };
         let is_mixed = spans_jobs || local.is_some() && engine.spans_jobs(&peers);
+        let leased = |group: Group| if is_mixed { group.leased(&engine.directory) } else { group };
+        let (peers, local) = (leased(peers), local.map(leased));
         let hierarchy = ((engine.may_have_layers() || spans_jobs) && local.is_none()).then(Arc::default);
         let tie =
             is_mixed.then(|| engine.directory.tie(local.iter().chain([&peers]).flat_map(Group::members))).flatten();

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
-use tutti_transport::Peer;
+use tutti_transport::{Directory, Lease, Peer};
 
 use crate::{Fault, HashMap, Result};
 
@@ -15,6 +15,8 @@ pub struct Group {
     /// Wraps, for members in descending order.
     stride: u32,
     listed: Option<Arc<Listed>>,
+    /// For the members of other jobs, since a program may keep a group for longer than any communicator with them.
+    lease: Lease,
 }
 
 #[derive(Debug)]
@@ -62,11 +64,21 @@ impl Hash for Group {
 }
 
 impl Group {
-    pub const EMPTY: Self = Self { size: 0, first: 0, stride: 1, listed: None };
+    pub const EMPTY: Self = Self { size: 0, first: 0, stride: 1, listed: None, lease: Lease::NONE };
 
     /// The `size` processes from `first`.
     pub fn span(first: usize, size: usize) -> Self {
         Self { size: size as u32, first: first as Peer, ..Self::EMPTY }
+    }
+
+    pub(crate) fn leased(self, directory: &Directory) -> Self {
+        Self { lease: directory.lease(self.members()), ..self }
+    }
+
+    /// This group, whose members all come from `parents`, with its share of their leases.
+    pub(crate) fn descended_from<const N: usize>(self, parents: [&Self; N]) -> Self {
+        let leases = parents.map(|parent| &parent.lease);
+        Self { lease: Lease::part_of(&leases, |range| self.members().any(|member| range.contains(&member))), ..self }
     }
 
     fn key(&self) -> (u32, Peer, u32, Option<&[Peer]>) {
@@ -146,19 +158,22 @@ impl Group {
             let rank = self.check_rank("a listed rank", value)?;
             seen.insert(rank, ()).map_or(Ok(self.member(rank)), |()| Fault::RepeatedRank(rank).err())
         };
-        ranks.into_iter().map(member).collect()
+        Ok(ranks.into_iter().map(member).collect::<Result<Self>>()?.descended_from([self]))
     }
 
     pub fn union(&self, other: &Self) -> Self {
-        self.members().chain(other.members().filter(|&member| !self.contains(member))).collect()
+        self.members()
+            .chain(other.members().filter(|&member| !self.contains(member)))
+            .collect::<Self>()
+            .descended_from([self, other])
     }
 
     pub fn intersection(&self, other: &Self) -> Self {
-        self.members().filter(|&member| other.contains(member)).collect()
+        self.members().filter(|&member| other.contains(member)).collect::<Self>().descended_from([self])
     }
 
     pub fn difference(&self, other: &Self) -> Self {
-        self.members().filter(|&member| !other.contains(member)).collect()
+        self.members().filter(|&member| !other.contains(member)).collect::<Self>().descended_from([self])
     }
 }
 

@@ -14,7 +14,7 @@ use crate::envelope::{Context, Envelope, Pattern};
 use crate::lock::BiasedLock;
 use crate::protocol::Sink;
 use crate::resilience::Dependent;
-use crate::{Comm, Engine, Error, Fault, Mode, Outcome, Partner, Request, Requests, Result, Scratch, Status};
+use crate::{Comm, Engine, Error, Fault, Group, Mode, Outcome, Partner, Request, Requests, Result, Scratch, Status};
 
 const SMALLEST_PARCEL: usize = 16 << 10;
 const MOST_PARCELS: usize = 64;
@@ -47,6 +47,8 @@ struct End {
     context: Context,
     /// Present in a job that tolerates faults.
     dependent: Option<Dependent>,
+    /// Keeps the partner's number, since the request may outlast the communicator.
+    _peers: Group,
     buffer: Buffer,
     partitions: usize,
     partition_len: usize,
@@ -64,6 +66,7 @@ impl End {
             owner: comm.owner(),
             context,
             dependent: comm.adopt(context),
+            _peers: comm.peers.clone(),
             buffer,
             partitions,
             partition_len,

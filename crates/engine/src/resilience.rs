@@ -206,7 +206,8 @@ impl Comm {
     pub fn failed(&self, only_acknowledged: bool) -> Group {
         self.engine.look_around();
         let count = |health: &Health| if only_acknowledged { health.acknowledged } else { health.failed.len() };
-        self.with_health(|health| health.failed[..count(health)].iter().copied().collect()).unwrap_or(Group::EMPTY)
+        let failed = self.with_health(|health| health.failed[..count(health)].iter().copied().collect());
+        failed.unwrap_or(Group::EMPTY).descended_from([self.group(), self.peers()])
     }
 
     /// Acknowledges up to the first `count` failures, and returns how many now are.

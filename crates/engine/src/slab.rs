@@ -24,6 +24,10 @@ impl<T> Slab<T> {
         id
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.values.iter().flatten()
+    }
+
     #[inline]
     pub fn remove(&mut self, id: u32) -> T {
         self.free.push(id);

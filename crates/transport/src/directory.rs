@@ -1,8 +1,9 @@
-//! Who the peers are. A job's ranks are the first. Each job that this process meets gets a further range of numbers, for
-//! good, and its processes have an entry while a communicator has them or they share this host.
+//! Who the peers are. A job's ranks are the first. Each job that this process meets gets a further range of numbers,
+//! and its processes have an entry while a communicator has them or they share this host.
 
 use std::io;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, Ordering::Acquire, Ordering::Relaxed, Ordering::Release};
 use std::sync::{Arc, OnceLock};
@@ -16,12 +17,11 @@ use tutti_job::system::spawn_helper;
 use tutti_job::{Exit, Job, MAX_RANKS, Roster, Stage};
 
 use crate::card::Card;
-use crate::{Doorbell, HashMap, OnFailure, Peer};
+use crate::numbering::Numbering;
+use crate::{Doorbell, HashMap, Lease, OnFailure, Peer};
 
 /// When a peer vanishes, the launcher has this long to give its own, better account.
 const LAUNCHERS_TURN: Duration = Duration::from_secs(3);
-/// The numbers above this are the engine's.
-const LAST_PEER: usize = (1 << 31) - 3;
 
 /// What all processes call one. Where two sides must agree on an order, it is that of the names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -54,6 +54,7 @@ impl Contact {
 
 struct Entry {
     contact: Contact,
+    _lease: Lease,
     ties: usize,
     tight_ties: usize,
     roster: Option<Arc<Roster>>,
@@ -61,11 +62,8 @@ struct Entry {
     watch: Option<OwnedFd>,
 }
 
-#[derive(Default)]
 struct Book {
-    /// The other jobs' ids and first numbers, in order, and where the last one's numbers end.
-    jobs: Vec<(u64, Peer)>,
-    end: usize,
+    numbering: Numbering,
     entries: HashMap<Peer, Entry>,
     exits: Vec<Exit>,
 }
@@ -125,20 +123,10 @@ impl Drop for Tie {
     }
 }
 
-impl Book {
-    fn peer_named(&self, home: &Job, Name { job, rank }: Name) -> Option<Peer> {
-        let (first, end) = match self.jobs.iter().rposition(|known| known.0 == job) {
-            _ if job == home.roster.id() => (0, home.size() as Peer),
-            found => (self.jobs[found?].1, self.jobs.get(found? + 1).map_or(self.end as Peer, |next| next.1)),
-        };
-        (rank < end - first).then(|| first + rank)
-    }
-}
-
 impl Directory {
     pub(crate) fn new(job: &Job, tolerates_faults: bool, doorbell: Doorbell, fail: OnFailure) -> Arc<Self> {
-        let (book, (has_met_others, has_exits, watches)) =
-            (Book { end: job.size(), ..Book::default() }.into(), Default::default());
+        let (entries, exits, has_met_others, has_exits, watches) = Default::default();
+        let book = Book { numbering: Numbering::new(job.roster.id(), job.size()), entries, exits }.into();
         Arc::new(Self {
             job: job.clone(),
             ranks: job.size(),
@@ -168,22 +156,35 @@ impl Directory {
         self.has_met_others.load(Relaxed)
     }
 
-    /// How many numbers are in use.
+    /// All numbers are below this.
     pub fn peers(&self) -> usize {
-        self.book.lock().end
+        self.book.lock().numbering.end
     }
 
     pub fn name_of(&self, peer: Peer) -> Name {
         if self.is_of_this_job(peer) {
             return Name { job: self.job.roster.id(), rank: peer };
         }
-        let jobs = &self.book.lock().jobs;
-        let (job, first) = jobs[jobs.partition_point(|known| known.1 <= peer) - 1];
-        Name { job, rank: peer - first }
+        self.book.lock().numbering.name_of(peer)
     }
 
     pub fn peer_named(&self, name: Name) -> Option<Peer> {
-        self.book.lock().peer_named(&self.job, name)
+        self.book.lock().numbering.peer_named(name)
+    }
+
+    /// The same for a helper thread, under which the number could otherwise change hands.
+    pub(crate) fn lease_named(&self, name: Name) -> Option<(Peer, Lease)> {
+        let numbering = &self.book.lock().numbering;
+        numbering.peer_named(name).map(|peer| (peer, numbering.lease([peer].into_iter())))
+    }
+
+    pub fn lease(&self, peers: impl Iterator<Item = Peer>) -> Lease {
+        self.book.lock().numbering.lease(peers)
+    }
+
+    pub(crate) fn reclaim(&self, is_busy: impl Fn(&Range<Peer>) -> bool) -> Vec<Range<Peer>> {
+        let Book { numbering, exits, .. } = &mut *self.book.lock();
+        numbering.reclaim(|range| exits.iter().any(|exit| range.contains(&exit.rank)) || is_busy(range))
     }
 
     /// Such as "rank 3", for messages.
@@ -226,17 +227,13 @@ impl Directory {
     /// Enters a process, and ties it if it is of another job. That is `tie`'s to undo.
     pub(crate) fn enter(&self, contact: &Contact, tie: &mut Tie) -> io::Result<Peer> {
         let (mut book, size) = (self.book.lock(), contact.job_size as usize);
-        if book.peer_named(&self.job, Name { rank: 0, ..contact.name }).is_none() {
-            if size > MAX_RANKS || book.end + size > LAST_PEER {
-                return Err(io::Error::other(format!("this process has already met {} others", book.end)));
-            }
-            let first = book.end as Peer;
-            book.jobs.push((contact.name.job, first));
-            book.end += size;
-            self.has_met_others.store(true, Relaxed);
+        if size > MAX_RANKS || book.numbering.admit(contact.name.job, size).is_none() {
+            return Err(io::Error::other(format!("this process already knows {} others", book.numbering.end)));
         }
-        let peer = book.peer_named(&self.job, contact.name).ok_or(io::ErrorKind::InvalidData)?;
-        let new = || Entry { contact: contact.clone(), ties: 0, tight_ties: 0, roster: None, watch: None };
+        self.has_met_others.store(true, Relaxed);
+        let peer = book.numbering.peer_named(contact.name).ok_or(io::ErrorKind::InvalidData)?;
+        let _lease = book.numbering.lease([peer].into_iter());
+        let new = || Entry { contact: contact.clone(), _lease, ties: 0, tight_ties: 0, roster: None, watch: None };
         let entry = book.entries.entry(peer).or_insert_with(new);
         entry.contact.card = contact.card.clone().or(entry.contact.card.take());
         if !self.is_of_this_job(peer) {

@@ -37,7 +37,7 @@ pub struct Faults {
     /// Whether a receive may be in vain from the start.
     pub(super) is_troubled: bool,
     pub health: HashMap<Context, Health>,
-    failed: Vec<Peer>,
+    pub(super) failed: Vec<Peer>,
     /// The news may come before the communicator does.
     revoked: HashMap<Context, ()>,
     /// The newest first.

@@ -15,7 +15,7 @@ const LEAST_LANDING: usize = 32 << 10;
 /// A message that no receive has taken yet.
 #[derive(Debug)]
 pub struct Arrival {
-    from: Peer,
+    pub(super) from: Peer,
     status: Status,
     /// Room for the eager data, of which `received` bytes have come.
     data: Scratch,

@@ -13,6 +13,8 @@ mod one_sided;
 mod outbound;
 mod sink;
 
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tutti_job::settings::Settings;
@@ -151,10 +153,23 @@ impl State {
     }
 
     pub fn meet(&mut self, contacts: &[Contact]) -> std::io::Result<(Vec<Peer>, Tie)> {
+        self.reclaim_numbers();
         let met = self.transport.meet(contacts);
         self.outboxes.resize(self.transport.directory().peers(), None);
         self.faults.is_watchful = true;
         met
+    }
+
+    /// Messages and receives may outlast their communicators, and then keep their senders' numbers in use.
+    fn reclaim_numbers(&mut self) {
+        let senders = LazyCell::new(|| {
+            let awaited = self.posted.all().into_iter().filter_map(|(_, index)| self.requests.source(index));
+            awaited.chain(self.arrivals.values().map(|arrival| arrival.from)).collect::<BTreeSet<_>>()
+        });
+        for range in self.transport.reclaim(|range| senders.range(range.clone()).next().is_some()) {
+            self.faults.failed.retain(|peer| !range.contains(peer));
+            range.for_each(|peer| self.drop_outbox(peer));
+        }
     }
 
     /// Sends some of what is waiting and handles some frames. Says whether anything moved.

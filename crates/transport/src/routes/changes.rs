@@ -1,6 +1,7 @@
 //! Peers that come from other jobs, and peers that go.
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 
 use tutti_job::Exit;
@@ -33,6 +34,14 @@ impl Transport {
             descriptor: roster.descriptor().as_raw_fd() as u32,
             card: self.card_for_others.clone().filter(|_| by_network),
         })
+    }
+
+    /// Call it before each meeting. Gives the numbers that now stand for nobody, and spares those that `is_busy` names.
+    pub fn reclaim(&mut self, is_busy: impl Fn(&Range<Peer>) -> bool) -> Vec<Range<Peer>> {
+        let is_leaving = |range: &Range<Peer>| self.leaving.iter().any(|(exit, _)| range.contains(&exit.rank));
+        let ranges = self.origin.directory.reclaim(|range| is_leaving(range) || is_busy(range));
+        ranges.iter().for_each(|range| self.places[range.start as usize..range.end as usize].fill(0));
+        ranges
     }
 
     /// Makes ready to exchange frames with these, and gives their numbers. None may send until all have done this.

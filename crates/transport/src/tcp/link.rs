@@ -15,7 +15,7 @@ use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, 
 use super::output::{Output, Sink};
 use crate::card::Card;
 use crate::network::Origin;
-use crate::{Contact, HashMap, Peer};
+use crate::{Contact, HashMap, Lease, Peer};
 
 /// The longest that frames are held back in the hope of more, if the program makes no further call.
 const HOLD: Duration = Duration::from_micros(50);
@@ -25,6 +25,7 @@ const RETRY: Duration = Duration::from_millis(1);
 pub struct Link {
     /// Such as "rank 3".
     who: String,
+    _lease: Lease,
     /// With the name of the peer's host.
     pub connection: OnceLock<(TcpStream, String)>,
     pub output: Mutex<Output>,
@@ -136,6 +137,7 @@ impl Shared {
             let (connection, is_listed, has_ended) = Default::default();
             Arc::new(Link {
                 who: self.origin.directory.describe(peer),
+                _lease: self.origin.directory.lease([peer].into_iter()),
                 connection,
                 output: Output::new().into(),
                 is_listed,

@@ -280,7 +280,9 @@ impl Switchboard {
         let Attempt { socket, handshake: Handshake { peer, host, .. }, called, .. } =
             self.remove(key).expect("it exists");
         let (chooses, directory) = (self.me() < peer, &self.shared.origin.directory);
-        let Some(peer) = directory.peer_named(peer).filter(|&peer| self.shared.reaches(peer)) else { return };
+        let Some((peer, _lease)) = directory.lease_named(peer).filter(|found| self.shared.reaches(found.0)) else {
+            return;
+        };
         match outcome.and_then(|()| self.adopt(peer, chooses, socket, host.clone())) {
             Ok(()) => {
                 self.worked.extend(called.map(|address| (host, address.ip())));
