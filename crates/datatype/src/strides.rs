@@ -193,8 +193,10 @@ impl Datatype {
         Some(items.start..items.end.checked_add(self.true_extent() - 1)?)
     }
 
-    pub fn sequence(&self, count: usize) -> Sequence {
-        Outline::of(self.plan()).repeated(count, self.extent()).sequence
+    /// How the runs follow each other in arrays of each of these lengths.
+    pub fn sequences<const N: usize>(&self, counts: [usize; N]) -> [Sequence; N] {
+        let outline = Outline::of(self.plan());
+        counts.map(|count| outline.repeated(count, self.extent()).sequence)
     }
 
     fn walk(&self, base: isize, packed: Range<usize>, visit: Visit) {

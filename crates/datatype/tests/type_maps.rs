@@ -204,7 +204,7 @@ proptest! {
         };
         let places = bytes(&Naive::join(map.block(count, 0)).values);
         let is_ascending = places.is_sorted_by(|a, b| a < b);
-        prop_assert!(places.is_empty() || is_ascending == (datatype.sequence(count) == Sequence::Ascending));
+        prop_assert!(places.is_empty() || is_ascending == (datatype.sequences([count]) == [Sequence::Ascending]));
 
         let [a, b] = ends.map(|end| end % (places.len() + 1));
         let (range, bounds) = (a.min(b)..a.max(b), bounds[0]..bounds[1]);

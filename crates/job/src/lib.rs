@@ -16,6 +16,7 @@ mod other_process;
 mod roster;
 mod segment;
 pub mod settings;
+pub mod socket;
 pub mod spawn;
 pub mod system;
 pub mod topology;

@@ -15,6 +15,7 @@ use std::sync::{Arc, Condvar, Mutex, Once, OnceLock};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::socket::send_all;
 use crate::system::spawn_helper;
 use crate::{Installation, Job, wire};
 
@@ -69,12 +70,7 @@ impl Line {
     pub fn say(&self, message: &impl Serialize) -> io::Result<()> {
         let mut bytes = Vec::new();
         wire::encode(message, &mut bytes);
-        let mut rest = &bytes[..];
-        while !rest.is_empty() {
-            let send = || rustix::net::send(&self.stream, rest, rustix::net::SendFlags::NOSIGNAL);
-            rest = &rest[rustix::io::retry_on_intr(send)?..];
-        }
-        Ok(())
+        send_all(&self.stream, &bytes)
     }
 
     pub fn hear<T: DeserializeOwned>(&mut self) -> io::Result<T> {

@@ -5,7 +5,7 @@
 #![forbid(unsafe_code)]
 
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -15,11 +15,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::Errno;
-use rustix::net::{self, RecvFlags, SendFlags, SocketFlags};
+use rustix::net::{self, SocketFlags};
 use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
 use tutti_job::settings::{Setting, Settings};
+use tutti_job::socket::{receive_exactly, send_all};
 use tutti_job::system::{machine, random_bytes, spawn_helper};
 use tutti_job::wire;
 
@@ -79,51 +79,11 @@ impl From<OwnedFd> for Stream {
 }
 
 impl Stream {
-    /// Repeats `step` until it has moved `len` bytes, waiting for `readiness` in between.
-    fn pump(
-        &self,
-        len: usize,
-        readiness: PollFlags,
-        deadline: Option<Instant>,
-        mut step: impl FnMut(usize) -> rustix::io::Result<usize>,
-    ) -> io::Result<()> {
-        let mut done = 0;
-        while done < len {
-            match step(done) {
-                Ok(0) => {
-                    return Err(io::Error::new(ErrorKind::UnexpectedEof, "the other end has closed the connection"));
-                }
-                Ok(moved) => done += moved,
-                Err(Errno::AGAIN | Errno::INTR) => {
-                    let left = deadline
-                        .and_then(|deadline| deadline.saturating_duration_since(Instant::now()).try_into().ok());
-                    if poll(&mut [PollFd::new(&self.0, readiness)], left.as_ref()) == Ok(0) {
-                        return Err(ErrorKind::TimedOut.into());
-                    }
-                }
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(())
-    }
-
-    fn say(&self, bytes: &[u8]) -> io::Result<()> {
-        self.pump(bytes.len(), PollFlags::OUT, None, |at| {
-            net::send(&self.0, &bytes[at..], SendFlags::NOSIGNAL | SendFlags::DONTWAIT)
-        })
-    }
-
-    fn hear(&self, len: usize, deadline: Option<Instant>) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; len];
-        self.pump(len, PollFlags::IN, deadline, |at| Ok(net::recv(&self.0, &mut bytes[at..], RecvFlags::DONTWAIT)?.0))?;
-        Ok(bytes)
-    }
-
     /// Swaps messages. Unless they are short, one end must go `first` and the other not.
     pub fn swap(&self, own: &[u8], first: bool) -> io::Result<Vec<u8>> {
-        let say = || self.say(&[&(own.len() as u64).to_le_bytes(), own].concat());
-        let hear = || match u64::from_le_bytes(self.hear(8, None)?.as_chunks().0[0]) {
-            len @ ..=LONGEST_MESSAGE => self.hear(len as usize, None),
+        let say = || send_all(&self.0, &[&(own.len() as u64).to_le_bytes(), own].concat());
+        let hear = || match u64::from_le_bytes(receive_exactly(&self.0, 8, None)?.as_chunks().0[0]) {
+            len @ ..=LONGEST_MESSAGE => receive_exactly(&self.0, len as usize, None),
             _ => Err(io::Error::other("the other end is not a Tutti process making the same call")),
         };
         if first { say().and_then(|()| hear()) } else { hear().and_then(|theirs| say().map(|()| theirs)) }
@@ -133,8 +93,8 @@ impl Stream {
     fn prove(&self, mut handshake: Handshake) -> io::Result<()> {
         let deadline = Instant::now() + TIME_TO_PROVE;
         while !handshake.has_proof() {
-            match handshake.hear(&self.hear(handshake.expects(), Some(deadline))?) {
-                Step::Say(bytes) => self.say(&bytes)?,
+            match handshake.hear(&receive_exactly(&self.0, handshake.expects(), Some(deadline))?) {
+                Step::Say(bytes) => send_all(&self.0, &bytes)?,
                 Step::Done => break,
                 Step::Refuse => return Err(io::Error::other("something else answered there")),
             }
@@ -150,7 +110,7 @@ impl Stream {
         let greet = |socket: OwnedFd| {
             let (handshake, hello) = Handshake::caller(CALLER, OWNER, String::new(), address.secret, random_bytes()?);
             let stream = Self(socket);
-            stream.say(&hello).and_then(|()| stream.prove(handshake)).map(|()| stream)
+            send_all(&stream.0, &hello).and_then(|()| stream.prove(handshake)).map(|()| stream)
         };
         let stream = if address.machine == machine() {
             greet(wire::of_this_user(UnixStream::connect_addr(&address.local()?)?)?.into())?
@@ -162,7 +122,7 @@ impl Stream {
             let nowhere = Err(io::Error::other("its host has no network address"));
             address.sockets.iter().fold(nowhere, |found, socket| found.or_else(|_| greet(dial(socket)?.into())))?
         };
-        stream.hear(1, deadline).map(|_| stream)
+        receive_exactly(&stream.0, 1, deadline).map(|_| stream)
     }
 }
 
@@ -206,7 +166,7 @@ impl Port {
     /// The caller that has waited longest and is still there.
     pub fn try_accept(&self) -> Option<Stream> {
         let mut callers = self.lobby.callers.lock();
-        std::iter::from_fn(|| callers.as_mut()?.pop_front()).find(|caller| caller.say(&[READY]).is_ok())
+        std::iter::from_fn(|| callers.as_mut()?.pop_front()).find(|caller| send_all(&caller.0, &[READY]).is_ok())
     }
 
     pub fn is_closed(&self) -> bool {
@@ -278,10 +238,10 @@ mod tests {
 
         let stranger = Stream(UnixStream::connect_addr(&address.local().unwrap()).unwrap().into());
         let (handshake, hello) = Handshake::caller(CALLER, OWNER, String::new(), [0; _], [0; _]);
-        stranger.say(&hello).unwrap();
-        stranger.hear(handshake.expects(), None).unwrap();
-        stranger.say(&[0; 80]).unwrap();
-        assert!(stranger.hear(1, None).is_err() && port.try_accept().is_none());
+        send_all(&stranger.0, &hello).unwrap();
+        receive_exactly(&stranger.0, handshake.expects(), None).unwrap();
+        send_all(&stranger.0, &[0; 80]).unwrap();
+        assert!(receive_exactly(&stranger.0, 1, None).is_err() && port.try_accept().is_none());
 
         for at in 0..port.name.len() {
             let mut garbled = port.name.clone().into_bytes();

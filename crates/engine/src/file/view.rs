@@ -27,19 +27,20 @@ impl Default for View {
 
 impl View {
     pub fn new(displacement: u64, etype: &Datatype, filetype: Arc<Datatype>, is_writable: bool) -> Result<Self> {
+        let [within, throughout] = filetype.sequences([1, 2]);
         let problem = if etype.size() == 0 {
             "etype holds no data; give the type of one item in the file"
         } else if !filetype.size().is_multiple_of(etype.size()) {
             "filetype does not hold a whole number of etypes; build it from etype"
         } else if filetype.true_lower_bound() < 0 || filetype.extent() < 0 {
             "filetype reaches before its own start; its displacements and its extent must not be negative"
-        } else if filetype.sequence(1) == Sequence::Disordered {
+        } else if within == Sequence::Disordered {
             "filetype goes backwards; list its blocks in the order in which they are in the file"
-        } else if filetype.sequence(1) == Sequence::Overlapping && is_writable {
+        } else if within == Sequence::Overlapping && is_writable {
             "filetype has blocks that overlap, which needs MPI_MODE_RDONLY"
         } else {
             filetype.commit();
-            let (displacement, is_ascending) = (displacement as isize, filetype.sequence(2) == Sequence::Ascending);
+            let (displacement, is_ascending) = (displacement as isize, throughout == Sequence::Ascending);
             return Ok(Self { displacement, etype: etype.size(), filetype, is_ascending });
         };
         Err(FileFault::View(problem).into())
