@@ -67,6 +67,16 @@ int main(int argc, char **argv) {
     CHECK(memory[8] == 0 && data[0] == 1);
 
     FAILS(MPI_ERR_NO_MEM, MPI_Win_allocate(me == n - 1 ? INTPTR_MAX : 8, 1, MPI_INFO_NULL, WORLD, &base, &win));
+    // What is wrong on one rank is an error on all.
+    int is_last = me == n - 1;
+    FAILS((is_last ? MPI_ERR_SIZE : MPI_ERR_ARG), MPI_Win_create(data, is_last ? -1 : 4, 1, MPI_INFO_NULL, WORLD, &win));
+    FAILS((is_last ? MPI_ERR_BASE : MPI_ERR_ARG), MPI_Win_create(is_last ? NULL : data, 4, 1, MPI_INFO_NULL, WORLD, &win));
+    FAILS((me == 0 ? MPI_ERR_DISP : MPI_ERR_ARG), MPI_Win_allocate(8, me, MPI_INFO_NULL, WORLD, &base, &win));
+    MPI_Comm host;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    int is_first = rank_of(host) == 0;
+    FAILS((is_first ? MPI_ERR_SIZE : MPI_ERR_ARG), MPI_Win_allocate_shared(-is_first, 1, MPI_INFO_NULL, host, &base, &win));
+    CHECK(win == MPI_WIN_NULL);
     long mappings = 0, resident = 0;
     for (int round = 0; round < 100; round++) {
         if (round == 10) mappings = count_mappings(), resident = status_kb("VmRSS:");

@@ -111,6 +111,7 @@ fn window_class(fault: &WindowFault) -> i64 {
         Overlap { .. } => c::ERR_RMA_ATTACH,
         NotAttached { .. } => c::ERR_BASE,
         NotOnOneHost => c::ERR_RMA_SHARED,
+        Elsewhere { .. } => c::ERR_ARG,
         NoMemory { .. } => c::ERR_NO_MEM,
     }
 }

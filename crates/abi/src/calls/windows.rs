@@ -1,5 +1,6 @@
 //! Making, describing and synchronising windows (MPI 5.0, sections 12.2 and 12.5).
 
+use tutti_datatype::Buffer;
 use tutti_engine::window::{LockKind, Memory, Space, Window};
 
 use super::groups::give_group;
@@ -32,12 +33,18 @@ fn size_of_window(size: i64) -> Result<usize> {
     usize::try_from(size).map_err(|_| Error::invalid(c::ERR_SIZE, "size", size, "at least 0"))
 }
 
-/// Returns the base.
-fn create(comm: &Comm, memory: Memory, flavor: i64, unit: i64, hints: Hints, out: Out) -> Result<usize> {
-    if unit <= 0 {
-        return Err(Error::invalid(c::ERR_DISP, "disp_unit", unit, "at least 1"));
-    }
+/// Returns the base. If `memory` or `unit` is wrong, the other members still hear from this one.
+fn create(comm: &Comm, memory: Result<Memory>, flavor: i64, unit: i64, hints: Hints, out: Out) -> Result<usize> {
     out.set(c::WIN_NULL);
+    let wrong_unit = || Error::invalid(c::ERR_DISP, "disp_unit", unit, "at least 1");
+    let memory = memory.and_then(|memory| if unit > 0 { Ok(memory) } else { Err(wrong_unit()) }).inspect_err(|_| {
+        let empty = match flavor {
+            c::WIN_FLAVOR_CREATE => Memory::Own(Buffer::EMPTY),
+            c::WIN_FLAVOR_ALLOCATE => Memory::Allocated(0),
+            _ => Memory::Shared { size: 0, spread: true },
+        };
+        Space::refuse(comm, empty);
+    })?;
     let space = Space::create(comm, memory, unit as usize)?;
     let own = space.part_of(comm.rank()).0;
     let (base, size) = own.map_or((0, 0), |own| (own.contiguous().map_or(0, |base| base as usize), own.len() as isize));
@@ -63,19 +70,19 @@ fn create(comm: &Comm, memory: Memory, flavor: i64, unit: i64, hints: Hints, out
 }
 
 pub fn win_create(base: Address, size: i64, unit: i64, hints: Hints, comm: &Comm, out: Out) -> Result<()> {
-    let memory = base.bytes(size_of_window(size)?).map_err(|error| error.with_class(c::ERR_BASE))?;
-    create(comm, Memory::Own(memory), c::WIN_FLAVOR_CREATE, unit, hints, out).map(drop)
+    let memory = size_of_window(size).and_then(|size| base.bytes(size).map_err(|error| error.with_class(c::ERR_BASE)));
+    create(comm, memory.map(Memory::Own), c::WIN_FLAVOR_CREATE, unit, hints, out).map(drop)
 }
 
 pub fn win_allocate(size: i64, unit: i64, hints: Hints, comm: &Comm, base: Out, out: Out) -> Result<()> {
-    base.answer(create(comm, Memory::Allocated(size_of_window(size)?), c::WIN_FLAVOR_ALLOCATE, unit, hints, out)?)
+    base.answer(create(comm, size_of_window(size).map(Memory::Allocated), c::WIN_FLAVOR_ALLOCATE, unit, hints, out)?)
 }
 
 pub fn win_allocate_shared(size: i64, unit: i64, hints: Hints, comm: &Comm, base: Out, out: Out) -> Result<()> {
     let spread = Info::hint(hints, SPREAD_KEY).is_some_and(|value| value == "true");
     base.answer(create(
         comm,
-        Memory::Shared { size: size_of_window(size)?, spread },
+        size_of_window(size).map(|size| Memory::Shared { size, spread }),
         c::WIN_FLAVOR_SHARED,
         unit,
         hints,
@@ -84,7 +91,7 @@ pub fn win_allocate_shared(size: i64, unit: i64, hints: Hints, comm: &Comm, base
 }
 
 pub fn win_create_dynamic(hints: Hints, comm: &Comm, out: Out) -> Result<()> {
-    create(comm, Memory::Dynamic, c::WIN_FLAVOR_DYNAMIC, 1, hints, out).map(drop)
+    create(comm, Ok(Memory::Dynamic), c::WIN_FLAVOR_DYNAMIC, 1, hints, out).map(drop)
 }
 
 pub fn win_attach(win: &Win, base: Address, size: i64) -> Result<()> {

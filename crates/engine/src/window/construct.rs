@@ -14,6 +14,8 @@ use crate::{Comm, Fault, Group, Result, Scratch};
 
 const PAGE: usize = 4096;
 const NO_SEGMENT: u64 = u64::MAX;
+/// The unit of a member whose arguments are wrong.
+const REFUSAL: usize = 0;
 
 /// What one member brings to a window.
 #[derive(Clone, Debug)]
@@ -78,6 +80,12 @@ impl Space {
         })
     }
 
+    /// Stands in for [`Self::create`] on a member whose arguments are wrong, so that the others learn of that. `empty`
+    /// is of the kind that they bring.
+    pub fn refuse(parent: &Comm, empty: Memory) {
+        let _ = Self::create(parent, empty, REFUSAL);
+    }
+
     fn assemble(comm: Comm, key: u64, memory: Memory, unit: usize, exposed: &mut Option<Arc<Segment>>) -> Result<Self> {
         let (engine, size) = (comm.engine, memory.size());
         let near = neighborhood(&comm, &memory)?;
@@ -130,8 +138,12 @@ impl Space {
 
         // This also keeps operations from arriving before their window is there.
         let failed = if segment.is_some() && duty.is_ok() { 0 } else { comm.rank() + 1 };
-        let mut most = [failed, landing.is_some().into(), size, !size, unit, !unit].map(|word| word as u64);
+        let refused = if unit == REFUSAL { comm.rank() + 1 } else { 0 };
+        let mut most = [failed, landing.is_some().into(), size, !size, unit, !unit, refused].map(|word| word as u64);
         comm.combine_words(&mut most, |_, a, b| a.max(b))?;
+        if let Some(rank) = (most[6] as usize).checked_sub(1) {
+            return Err(WindowFault::Elsewhere { rank }.into());
+        }
         let (0, Some(segment), Ok(duty)) = (most[0], segment, duty) else {
             let rank = most[0] as usize - 1;
             return Err(

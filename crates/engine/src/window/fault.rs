@@ -44,6 +44,10 @@ pub enum WindowFault {
         address: isize,
     },
     NotOnOneHost,
+    /// The arguments for a new window were wrong on this other rank.
+    Elsewhere {
+        rank: usize,
+    },
     NoMemory {
         rank: usize,
         bytes: usize,
@@ -89,6 +93,9 @@ impl fmt::Display for WindowFault {
             Self::NotAttached { address } => write!(f, "no memory was attached at {address:#x}; pass the same base"),
             Self::NotOnOneHost => {
                 write!(f, "the processes can't all share memory; divide them with MPI_Comm_split_type first")
+            }
+            Self::Elsewhere { rank } => {
+                write!(f, "rank {rank} has given a wrong base, size or disp_unit; its error says which")
             }
             Self::NoMemory { rank, bytes } => {
                 write!(f, "rank {rank} can't get the {bytes} bytes that the window needs on its host; ask for less")
