@@ -18,9 +18,11 @@ static int in_a_window(MPI_Comm comm, MPI_Win win) {
     int n = size_of(comm);
     for (int i = 0; i < 1000; i++) out[i] = 1, counter[i] = 0;
     TRY(MPI_Win_fence(0, win));
+    // The first long accumulate on each rank waits for the short ones, even if their origin has died.
+    for (int turn = 0; turn < 100 * n; turn++) TRY(MPI_Accumulate(out, 1, MPI_INT, turn % n, 1, 1, MPI_INT, MPI_SUM, win));
     for (int turn = 0; turn < 20 * n; turn++) TRY(MPI_Accumulate(out, 1000, MPI_INT, turn % n, 0, 1000, MPI_INT, MPI_SUM, win));
     TRY(MPI_Win_fence(0, win));
-    CHECK(counter[999] == 20 * n);
+    CHECK(counter[1] == 120 * n && counter[999] == 20 * n);
     TRY(MPI_Barrier(comm));
     TRY(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win));
     int error = MPI_Get(in, 1000, MPI_INT, 0, 0, 1000, MPI_INT, win);

@@ -139,6 +139,15 @@ impl Kernel {
         // SAFETY: each of the three has that many bytes.
         unsafe { (self.0.run)(left, right, to, out.len()) }
     }
+
+    /// `left op right`, for values that are in no buffer.
+    #[inline(always)]
+    pub fn combine<const N: usize>(self, mut left: [u8; N], right: [u8; N]) -> [u8; N] {
+        let out = left.as_mut_ptr();
+        // SAFETY: both have that many bytes.
+        unsafe { (self.0.run)(out, right.as_ptr(), out, N) };
+        left
+    }
 }
 
 /// Values are combined in blocks, each read whole before any of it is written. The compiler vectorises that even

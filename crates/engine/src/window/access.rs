@@ -2,7 +2,7 @@
 
 use tutti_datatype::{Buffer, Datatype, Kernel, Op, Predefined};
 
-use super::locks::Guard;
+use super::exposure::{Locks, Pass};
 use crate::Scratch;
 
 /// Values with gaps are reduced in packed copies of about this size.
@@ -64,10 +64,41 @@ impl Access {
         Self { operand, result: cut(&self.result), ..*self }
     }
 
-    /// `memory` has at least [`Self::len`] bytes, and `guard` is that of the process whose window it is in.
+    /// `memory` has at least [`Self::len`] bytes, and `locks` are those of the process whose window it is in.
     #[inline(always)]
-    pub(crate) fn apply<'a>(&self, memory: &Buffer, guard: impl FnOnce() -> Guard<'a>) {
-        let _held = self.atomic.map(|_| guard());
+    pub(super) fn apply(&self, memory: &Buffer, locks: Locks, pass: Option<&Pass>) {
+        let is_short = self.is_short(memory);
+        if is_short
+            && let Some(pass) = pass
+            && locks.try_pass(
+                pass,
+                #[inline(always)]
+                || self.apply_atomically(memory),
+            )
+        {
+            return;
+        }
+        let held = self.atomic.map(|_| locks.guard());
+        if is_short && !locks.gate().is_closed() {
+            return self.part(0, self.len()).apply_beside_passers(memory.clone());
+        }
+        if held.is_some() && !is_short {
+            locks.close_gate();
+        }
+        self.apply_plainly(memory);
+        if is_short && pass.is_some() {
+            locks.gate().count_short();
+        }
+    }
+
+    /// Is given copies, so that the originals can stay in registers.
+    #[inline(never)]
+    fn apply_beside_passers(self, memory: Buffer) {
+        self.apply_atomically(&memory);
+    }
+
+    #[inline(always)]
+    fn apply_plainly(&self, memory: &Buffer) {
         if !self.result.is_empty() {
             memory.read(0, &self.result);
         }

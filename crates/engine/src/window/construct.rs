@@ -5,9 +5,9 @@ use std::sync::{Arc, OnceLock};
 use tutti_datatype::Buffer;
 use tutti_job::{OtherProcess, Segment};
 
-use super::exposure::LOCK_BYTES;
+use super::exposure::{LOCK_BYTES, Locks};
 use super::space::{Extent, Extents, Neighbor};
-use super::{Exposure, Space, WindowFault};
+use super::{Exposure, Space, WindowFault, gate};
 use crate::coll::{Bcast, Root};
 use crate::scratch::view_of_segment;
 use crate::{Comm, Fault, Group, Result, Scratch};
@@ -93,7 +93,16 @@ impl Space {
         let address = own.as_ref().and_then(Buffer::contiguous).map_or(0, |base| base as u64);
         let [pid, place, cookie] = if address != 0 && near.size() > 1 { OtherProcess::invitation() } else { [0; 3] };
         let is_packed = matches!(memory, Memory::Shared { spread: false, .. });
-        let cards = near.gather_words([size as u64, unit as u64, is_packed.into(), address, pid, place, cookie])?;
+        let cards = near.gather_words([
+            size as u64,
+            unit as u64,
+            is_packed.into(),
+            address,
+            pid,
+            place,
+            cookie,
+            gate::is_possible().into(),
+        ])?;
 
         // Parts that have pages of their own end up in their owners' NUMA nodes.
         let alignment = if cards.iter().any(|card| card[2] != 0) { 1 } else { PAGE };
@@ -108,7 +117,7 @@ impl Space {
         let segment = share_segment(&near, len)?.map(Arc::new);
         exposed.clone_from(&segment);
 
-        let neighbor = |(number, &[size, unit, _, address, pid, place, cookie]): (usize, &[u64; 7])| Neighbor {
+        let neighbor = |(number, &[size, unit, _, address, pid, place, cookie, _]): (usize, &[u64; 8])| Neighbor {
             memory: match &segment {
                 Some(_) if memory.is_allocated() && size == 0 && alignment > 1 => Some(Buffer::EMPTY),
                 Some(segment) if memory.is_allocated() => {
@@ -127,7 +136,8 @@ impl Space {
         let own = neighbors[near.rank()].memory.clone();
         if let Some(segment) = segment.clone() {
             let regions = own.iter().map(|own| (0, own.clone())).collect();
-            let exposure = Exposure { segment, number: near.rank(), regions, empty_regions: Vec::new() };
+            let exposure =
+                Exposure { segment, number: near.rank(), members: near.size(), regions, empty_regions: Vec::new() };
             engine.lock().one_sided.windows.insert(key, exposure);
         }
         let is_dynamic = matches!(memory, Memory::Dynamic);
@@ -167,6 +177,9 @@ impl Space {
         let mut places: Box<[u32]> = vec![0; comm.size()].into();
         neighbors.iter().zip(1..).for_each(|(neighbor, place)| places[neighbor.rank] = place);
         let (uses_frames, flushes) = (!all_reach_it || engine.tolerates_faults(), 0.into());
+        let has_gates = memory.is_allocated() && near.size() > 1 && cards.iter().all(|card| card[7] != 0);
+        let pass =
+            has_gates.then(|| Locks { segment: &segment, number: near.rank(), members: near.size() }.issue_pass());
         Ok(Self {
             comm,
             key,
@@ -174,6 +187,7 @@ impl Space {
             segment,
             places,
             neighbors,
+            pass,
             extents,
             landings,
             uses_frames,

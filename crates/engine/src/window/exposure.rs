@@ -2,36 +2,91 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use tutti_datatype::{Buffer, Stride};
 use tutti_job::Segment;
 
-use super::locks::Guard;
+use super::gate::{self, Gate};
+use super::locks::{Guard, has_died, signature};
 use super::{Access, WindowFault};
+use crate::lock::BiasedLock;
 
-/// Each member's locks have a pair of lines each, at the start of the segment.
-pub const LOCK_BYTES: usize = 256;
+/// Each member has three pairs of lines at the start of the segment: for the standard's lock, for the guard and the gate
+/// of its part, and for what only it writes.
+pub const LOCK_BYTES: usize = 384;
+const GUARD: usize = 128;
+const GATE: usize = GUARD + 4;
+const PATIENCE: usize = GUARD + 8;
+const NOTICE: usize = 256;
+const SIGNATURE: usize = NOTICE + 4;
 
-/// The locks of the host's member with this number.
+/// The locks of the member with this `number`, among so many `members` on the host.
 #[derive(Clone, Copy)]
-pub struct Locks<'a>(pub &'a Segment, pub usize);
+pub struct Locks<'a> {
+    pub segment: &'a Segment,
+    pub number: usize,
+    pub members: usize,
+}
+
+/// Lets this process through a window's gates, one thread at a time.
+pub struct Pass {
+    number: usize,
+    has_enlisted: BiasedLock<bool>,
+}
 
 impl<'a> Locks<'a> {
     #[inline(always)]
+    fn cell(self, number: usize, at: usize) -> &'a AtomicU32 {
+        self.segment.word(number * LOCK_BYTES + at)
+    }
+
+    #[inline(always)]
     pub fn word(self) -> &'a AtomicU32 {
-        self.0.word(self.1 * LOCK_BYTES)
+        self.cell(self.number, 0)
     }
 
     #[inline(always)]
     pub fn guard(self) -> Guard<'a> {
-        Guard::take(self.0.word(self.1 * LOCK_BYTES + LOCK_BYTES / 2))
+        Guard::take(self.cell(self.number, GUARD))
+    }
+
+    #[inline(always)]
+    pub fn gate(self) -> Gate<'a, AtomicU32> {
+        let (state, patience) = (self.cell(self.number, GATE), self.cell(self.number, PATIENCE));
+        Gate { state, patience, name: self.number as u32 + 1 }
+    }
+
+    /// They must be this process's own.
+    pub fn issue_pass(self) -> Pass {
+        self.cell(self.number, SIGNATURE).store(signature(), Relaxed);
+        Pass { number: self.number, has_enlisted: BiasedLock::new(false) }
+    }
+
+    #[inline(always)]
+    pub fn try_pass(self, pass: &Pass, atomics: impl FnOnce()) -> bool {
+        let mut has_enlisted = pass.has_enlisted.lock();
+        if !*has_enlisted {
+            gate::enlist();
+            *has_enlisted = true;
+        }
+        self.gate().try_pass(self.cell(pass.number, NOTICE), atomics)
+    }
+
+    /// A notice that is still there after the fence is that of a process which has lost its core, or died.
+    #[inline(always)]
+    pub fn close_gate(self) {
+        self.gate().close((0..self.members).map(|number| self.cell(number, NOTICE)), |number| {
+            std::thread::yield_now();
+            !has_died(self.cell(number, SIGNATURE).load(Relaxed))
+        });
     }
 }
 
 pub struct Exposure {
     pub segment: Arc<Segment>,
     pub number: usize,
+    pub members: usize,
     /// By the offset that operations give for the first byte: 0, or in a dynamic window its address.
     pub regions: BTreeMap<isize, Buffer>,
     /// The addresses of attached regions without bytes, which would hide the ones that they lie in.
@@ -40,7 +95,7 @@ pub struct Exposure {
 
 impl Exposure {
     pub fn locks(&self) -> Locks<'_> {
-        Locks(&self.segment, self.number)
+        Locks { segment: &self.segment, number: self.number, members: self.members }
     }
 
     /// The bytes that `strides` name, if all are in one region.
@@ -69,19 +124,19 @@ impl Exposure {
 
     /// Carries out `access` on the bytes that `strides` name, or nothing unless all are exposed.
     pub fn apply(&self, strides: &[Stride], access: &Access) -> Option<()> {
-        let (len, guard) = (access.len(), || self.locks().guard());
+        let len = access.len();
         strides
             .iter()
             .try_fold(len, |left, stride| left.checked_sub(stride.len.checked_mul(stride.count)?))
             .filter(|&left| left == 0)?;
         if let Some(memory) = self.select(strides) {
-            access.apply(&memory, guard);
+            access.apply(&memory, self.locks(), None);
             return Some(());
         }
         let (parts, width) = (self.select_each(strides)?, access.atomic.map_or(1, |basis| basis.size()));
         parts.iter().all(|part| part.len().is_multiple_of(width)).then_some(())?;
         parts.iter().fold(0, |at, part| {
-            access.part(at, part.len()).apply(part, guard);
+            access.part(at, part.len()).apply(part, self.locks(), None);
             at + part.len()
         });
         Some(())

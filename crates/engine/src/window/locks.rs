@@ -1,7 +1,7 @@
 //! The two locks that each member of a window has, in memory that its host's members share.
 //!
-//! One is the standard's. The other, the guard, is held during each accumulate. That makes a long one a plain vector
-//! loop that is still atomic beside short ones, for every type.
+//! One is the standard's. The other, the guard, is held during each accumulate that doesn't pass the
+//! [gate](super::gate). That makes a long one a plain vector loop that is still atomic beside others, for every type.
 
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, fence};
@@ -73,6 +73,16 @@ pub fn sign_guards() {
     SIGNATURE.store(std::process::id(), Relaxed);
 }
 
+#[inline(always)]
+pub fn signature() -> u32 {
+    SIGNATURE.load(Relaxed)
+}
+
+pub fn has_died(signature: u32) -> bool {
+    signature != UNSIGNED
+        && Pid::from_raw(signature as i32).is_some_and(|pid| test_kill_process(pid) == Err(Errno::SRCH))
+}
+
 pub struct Guard<'a>(&'a AtomicU32);
 
 impl<'a> Guard<'a> {
@@ -88,14 +98,11 @@ impl<'a> Guard<'a> {
 
 #[inline(always)]
 fn take_from(word: &AtomicU32, holder: u32) -> bool {
-    word.compare_exchange(holder, SIGNATURE.load(Relaxed), Acquire, Relaxed).is_ok()
+    word.compare_exchange(holder, signature(), Acquire, Relaxed).is_ok()
 }
 
 #[cold]
 fn contend(word: &AtomicU32) {
-    let has_died = |holder| {
-        holder != UNSIGNED && Pid::from_raw(holder as i32).is_some_and(|pid| test_kill_process(pid) == Err(Errno::SRCH))
-    };
     let mut pauses = FIRST_BACKOFF;
     loop {
         if pauses > LONGEST_BACKOFF {

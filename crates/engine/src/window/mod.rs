@@ -3,10 +3,13 @@
 //! A [`Space`] carries out operations, and a [`Window`] adds the epochs that say when a program may.
 
 mod access;
+#[allow(unsafe_code)]
+mod atomics;
 mod construct;
 mod epochs;
 mod exposure;
 mod fault;
+mod gate;
 mod locks;
 mod space;
 

@@ -10,7 +10,7 @@ use tutti_datatype::{Buffer, Stride};
 use tutti_job::{OtherProcess, Segment};
 use tutti_transport::{Direction, Landing, Peer};
 
-use super::exposure::Locks;
+use super::exposure::{Locks, Pass};
 use super::locks::complete_stores;
 use super::{Access, Change, LockKind, Memory, Target, WindowFault};
 use crate::deputy::Duty;
@@ -63,6 +63,8 @@ pub struct Space {
     /// By rank: its number among the neighbors plus one, or 0. Pages that stay zero take no memory.
     pub(super) places: Box<[u32]>,
     pub(super) neighbors: Box<[Neighbor]>,
+    /// Present where members update each other's parts themselves, and the kernel has what gates need.
+    pub(super) pass: Option<Pass>,
     pub(super) extents: Extents,
     /// By rank, if the network's hardware can reach any member's part.
     pub(super) landings: Vec<Option<Landing>>,
@@ -102,6 +104,11 @@ impl Space {
         self.neighbors.get(self.places[rank].wrapping_sub(1) as usize)
     }
 
+    #[inline(always)]
+    fn locks(&self, number: usize) -> Locks<'_> {
+        Locks { segment: &self.segment, number, members: self.neighbors.len() }
+    }
+
     fn extent(&self, rank: usize) -> Extent {
         match (self.neighbor(rank), &self.extents) {
             _ if self.is_dynamic => Extent { size: isize::MAX as usize, unit: 1 },
@@ -139,7 +146,7 @@ impl Space {
                     None => memory.slice(at as usize, len),
                     Some((datatype, count)) => memory.items(at, count, datatype).expect("they were located"),
                 };
-                access.apply(&items, || Locks(&self.segment, *number).guard());
+                access.apply(&items, self.locks(*number), self.pass.as_ref());
             }
             _ => {
                 let Access { change, atomic, operand, result } = access;
@@ -267,7 +274,7 @@ impl Space {
 
     #[inline]
     pub fn lock(&self, rank: usize, kind: LockKind) -> Result<()> {
-        let word = self.neighbor(rank).map(|neighbor| Locks(&self.segment, neighbor.number).word());
+        let word = self.neighbor(rank).map(|neighbor| self.locks(neighbor.number).word());
         if word.is_some_and(|word| kind.try_take(word, false)) { Ok(()) } else { self.wait_for_lock(rank, word, kind) }
     }
 
@@ -303,7 +310,7 @@ impl Space {
             return self.flush(rank, true);
         };
         let flushed = self.flush(rank, true);
-        kind.release(Locks(&self.segment, neighbor.number).word());
+        kind.release(self.locks(neighbor.number).word());
         flushed
     }
 
