@@ -42,6 +42,43 @@ unsafe fn both_ends<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
+/// Packs four 8-byte values that lie `stride` apart with two stores, since stores are what limits such a loop. The
+/// compiler would make four.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn gather_four(from: *const u8, stride: isize, to: *mut u8) {
+    // SAFETY: the caller vouches for the four values, and for 32 bytes at `to`. Every x86-64 has these instructions.
+    unsafe {
+        std::arch::asm!(
+            "movq {low}, [{from}]",
+            "movhps {low}, [{from} + {stride}]",
+            "movq {high}, [{from} + 2 * {stride}]",
+            "movhps {high}, [{from} + {thrice}]",
+            "movups [{to}], {low}",
+            "movups [{to} + 16], {high}",
+            from = in(reg) from,
+            stride = in(reg) stride,
+            thrice = in(reg) stride.wrapping_mul(3),
+            to = in(reg) to,
+            low = out(xmm_reg) _,
+            high = out(xmm_reg) _,
+            options(nostack, preserves_flags),
+        );
+    }
+}
+
+/// The plain version, whose stores AArch64 pairs.
+#[cfg(not(target_arch = "x86_64"))]
+#[inline(always)]
+unsafe fn gather_four(from: *const u8, stride: isize, to: *mut u8) {
+    type Value = MaybeUninit<[u8; 8]>;
+    // SAFETY: the caller vouches for the four values, and for 32 bytes at `to`.
+    unsafe {
+        let values = [0, 1, 2, 3].map(|index| from.wrapping_offset(stride.wrapping_mul(index)).cast::<Value>().read());
+        to.cast::<[Value; 4]>().write(values);
+    }
+}
+
 /// A place in the user's memory and its place in the packed stream. `PACK` gives the direction of the copy.
 #[derive(Clone, Copy)]
 pub(crate) struct Cursor<const PACK: bool> {
@@ -142,9 +179,15 @@ impl<const PACK: bool> Cursor<PACK> {
     /// The length is tested once, outside the loop, which then is bare loads and stores.
     #[inline(always)]
     unsafe fn field(self, len: usize, count: usize, stride: isize, size: usize) {
+        let gathered = if PACK && size == 8 && len == 8 { count - count % 4 } else { 0 };
+        for first in (0..gathered).step_by(4) {
+            let (from, to) = self.item(first, stride, 8).ends();
+            // SAFETY: four of the items, which are adjacent when packed.
+            unsafe { gather_four(from, stride, to) }
+        }
         macro_rules! each {
             ($copy:expr, $len:expr) => {
-                for item in 0..count {
+                for item in gathered..count {
                     let (from, to) = self.item(item, stride, size).ends();
                     // SAFETY: the field is `len` bytes long on both sides, and the arm's copy accepts that length.
                     unsafe { $copy(from, to, $len) }

@@ -225,6 +225,18 @@ proptest! {
 }
 
 #[test]
+fn columns_of_any_length_and_direction_are_packed_in_order() {
+    for (count, stride) in (1..14).flat_map(|count| [(count, 19), (count, -16), (count, 0)]) {
+        let column = Datatype::vector(count, 1, stride, Datatype::predefined(Predefined::Double)).unwrap();
+        column.commit();
+        let mut memory: Vec<u8> = (0..=255).cycle().take(512).collect();
+        let packed = view(&mut memory).items(256, 1, &column).unwrap().to_vec();
+        let expected = (0..count as isize).flat_map(|item| (0..8).map(move |byte| (item * stride + byte) as u8));
+        assert_eq!(packed, expected.collect::<Vec<_>>());
+    }
+}
+
+#[test]
 fn nesting_works_up_to_the_limit_and_is_refused_beyond() {
     let byte = Datatype::predefined(Predefined::Byte);
     let wrap = |inner: &_, depth: usize| Datatype::structure([(1, 0, inner), (1, 2 * depth as isize, byte)]);
