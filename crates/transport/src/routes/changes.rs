@@ -98,7 +98,10 @@ impl Transport {
             self.leaving.push((exit, self.shm.inbox_end()));
         }
         self.shm.skip_abandoned_room();
-        self.leaving.retain(|(exit, _)| self.places[exit.rank as usize] != GONE);
+        // A peer's second connection may have been completed after its first had ended.
+        for (exit, _) in self.leaving.extract_if(.., |(exit, _)| self.places[exit.rank as usize] == GONE) {
+            self.network.iter_mut().for_each(|network| network.forget(exit.rank));
+        }
         let is_drained =
             |&(exit, end): &(Exit, u64)| self.local_rank(exit.rank).is_none_or(|link| self.shm.is_drained(link, end));
         let (exit, _) = self.leaving.remove(self.leaving.iter().position(is_drained)?);

@@ -295,11 +295,11 @@ impl Switchboard {
     }
 
     fn adopt(&self, peer: Peer, chooses: bool, socket: TcpStream, host: String) -> io::Result<()> {
-        let link = self.shared.link(peer);
-        if link.socket().is_none() {
+        if self.shared.links.lock().get(&peer).is_none_or(|link| link.socket().is_none()) {
             if chooses {
                 net::send(&socket, &[READY], SendFlags::NOSIGNAL)?;
             }
+            let link = self.shared.link(peer);
             let socket = &link.connection.get_or_init(|| (socket, host)).0;
             if let Err(error) =
                 epoll::add(&self.shared.readable, socket, EventData::new_u64(peer.into()), EventFlags::IN)
