@@ -10,5 +10,6 @@ fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
     fs::write(out.join("constants.rs"), api.rust_constants())?;
     fs::write(out.join("data.s"), api.assembly())?;
+    fs::write(out.join("fortran.rs"), api.rust_fortran_entry_points())?;
     fs::write(out.join("entry_points.rs"), api.rust_entry_points())
 }

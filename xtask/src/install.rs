@@ -41,7 +41,12 @@ pub fn install(prefix: &Path, abis: &[Abi]) -> Result<Installation> {
         }
         place(&libraries.join(format!("lib{}.so", abi.link_name())), |path| Ok(symlink(library, path)?))?;
         let extensions = "/* Programs written for Open MPI look here for the MPIX functions. */\n#include \"mpi.h\"\n";
-        for (name, text) in [("mpi.h", api.header()), ("mpi-ext.h", extensions.into())] {
+        for (name, text) in [
+            ("mpi.h", api.header()),
+            ("mpi-ext.h", extensions.into()),
+            ("mpif.h", api.fortran_header()),
+            ("mpif-ext.h", "! mpif.h has all of Tutti's extensions.\n".into()),
+        ] {
             // An unchanged header keeps its date, so that programs are not rebuilt.
             let header = installation.headers(abi).join(name);
             if fs::read_to_string(&header).ok().as_ref() != Some(&text) {

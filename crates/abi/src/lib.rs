@@ -12,6 +12,8 @@ mod boundary;
 mod calls;
 mod error;
 #[allow(unsafe_code)]
+mod fortran;
+#[allow(unsafe_code)]
 mod handles;
 mod objects;
 mod process;

@@ -13,8 +13,8 @@ impl Api {
     }
 }
 
-struct EntryPoint<'a> {
-    symbol: &'a Symbol,
+pub(crate) struct EntryPoint<'a> {
+    pub symbol: &'a Symbol,
 }
 
 /// Parameters get a prefix, since some have names that Rust keeps for itself.
@@ -22,7 +22,7 @@ fn variable(name: &str) -> String {
     format!("c_{name}")
 }
 
-fn rust_type(class: Class, c_type: &str) -> &'static str {
+pub(crate) fn rust_type(class: Class, c_type: &str) -> &'static str {
     match (class, c_type) {
         (Class::Integer, "MPI_Aint" | "MPI_Count" | "MPI_Offset") => "i64",
         (Class::Integer, _) => "i32",
@@ -35,32 +35,39 @@ fn rust_type(class: Class, c_type: &str) -> &'static str {
 }
 
 impl EntryPoint<'_> {
+    /// The parameters and the result.
+    pub fn signature(&self) -> String {
+        let declare = |parameter: &Parameter| format!("{}: {}", variable(&parameter.name), self.rust_type(parameter));
+        let list = self.symbol.parameters.iter().map(declare).collect::<Vec<_>>().join(", ");
+        format!("({list}) -> {}", self.symbol.returns.map_or("i32", |kind| rust_type(kind.class, kind.c_type)))
+    }
+
     fn write(&self) -> String {
         let (name, Symbol { parameters, returns, served_by, .. }) = (self.symbol.c_name(), self.symbol);
-        let declare = |parameter: &Parameter| format!("{}: {}", variable(&parameter.name), self.rust_type(parameter));
-        let list = parameters.iter().map(declare).collect::<Vec<_>>().join(", ");
-        let (returns, body) = match returns {
-            Some(kind) => {
-                let arguments: String =
-                    parameters.iter().map(|parameter| variable(&parameter.name) + " as _,").collect();
-                let result = match kind.class {
-                    _ if served_by != "same_handle" => format!("calls::{served_by}({arguments})"),
-                    Class::Integer => format!("Handle::from_c({arguments}).to_fortran()"),
-                    _ => format!("Handle::from_fortran({}, {arguments}).to_c()", kind.null()),
-                };
-                (rust_type(kind.class, kind.c_type), result + " as _")
-            }
+        let arguments: String = parameters.iter().map(|parameter| variable(&parameter.name) + " as _,").collect();
+        let mut body = match returns {
+            Some(_) if served_by != "same_handle" => format!("calls::{served_by}({arguments}) as _"),
+            Some(kind) if kind.class == Class::Integer => format!("Handle::from_c({arguments}).to_fortran()"),
+            Some(kind) => format!("Handle::from_fortran({}, {arguments}).to_c() as _", kind.null()),
             None => {
                 let (work, blame) = (self.work(), self.blame());
-                (
-                    "i32",
-                    format!(
-                        "match attempt(|| {{ {work} }}) {{ Ok(()) => 0, Err(error) => raise(\"{name}\", {blame}, error) }}"
-                    ),
+                format!(
+                    "match attempt(|| {{ {work} }}) {{ Ok(()) => 0, Err(error) => raise(\"{name}\", {blame}, error) }}"
                 )
             }
         };
-        format!("#[unsafe(no_mangle)]\nunsafe extern \"C\" fn P{name}({list}) -> {returns} {{ unsafe {{ {body} }} }}\n")
+        let (signature, mut told) = (self.signature(), String::new());
+        if self.symbol.told_language {
+            told = format!(
+                "pub unsafe fn told_{name}(language: Language, {} {{ unsafe {{ {body} }} }}\n",
+                &signature[1..]
+            );
+            body = format!("told_{name}(Language::C, {arguments})");
+        }
+        // Fortran's entry points call these, and are not to have copies.
+        format!(
+            "{told}#[unsafe(no_mangle)]\n#[inline(never)]\npub unsafe extern \"C\" fn P{name}{signature} {{ unsafe {{ {body} }} }}\n"
+        )
     }
 
     fn rust_type(&self, parameter: &Parameter) -> String {
@@ -82,7 +89,8 @@ impl EntryPoint<'_> {
         let own = passed.len() - symbol.form.map_or(0, |form| form as usize);
         let width = if symbol.told_width { format!("{},", symbol.large) } else { String::new() };
         let arguments: String = passed[..own].iter().map(|parameter| format!("v_{},", parameter.name)).collect();
-        let call = format!("calls::{}({width}{arguments})", symbol.served_by);
+        let language = if symbol.told_language { "language," } else { "" };
+        let call = format!("calls::{}({language}{width}{arguments})", symbol.served_by);
         checks
             + &match symbol.form {
                 None => call,

@@ -10,6 +10,8 @@ pub(crate) enum Export {
     Function(String),
     /// An object of this many bytes, all zeros.
     Zeros(usize),
+    /// An object that these directives of the assembler lay out.
+    Data(String),
 }
 
 /// Executables copy Open MPI's objects when they load, so each must have the size that it has there.
@@ -36,6 +38,7 @@ fn expand(pattern: &str) -> Vec<(String, Vec<&str>)> {
 impl Api {
     fn exports(&self) -> BTreeMap<String, Export> {
         let mut exports = BTreeMap::new();
+        exports.extend(self.fortran_exports());
         for name in self.symbols.iter().map(|symbol| symbol.c_name()) {
             exports.insert(name.clone(), Export::Function(format!("P{name}")));
         }
@@ -53,12 +56,13 @@ impl Api {
             for (name, choices) in expand(pattern).into_iter().filter(|_| applies) {
                 let repeat = |text: String, (number, choice): (u8, &str)| text.replace(&format!("${number}"), choice);
                 let meaning = (1..).zip(choices).fold(meaning.into(), repeat);
-                let export = match meaning.split(' ').collect::<Vec<_>>()[..] {
-                    [function] => Export::Function(function.into()),
-                    [size, "bytes"] if let Ok(size) = size.parse() => Export::Zeros(size),
+                exports.extend(match meaning.split(' ').collect::<Vec<_>>()[..] {
+                    ["handles"] => self.handles_in_module(&name),
+                    ["types"] => self.types_in_module(&name),
+                    [function] => vec![(name, Export::Function(function.into()))],
+                    [size, "bytes"] if let Ok(size) = size.parse() => vec![(name, Export::Zeros(size))],
                     _ => panic!("in exports.txt: {row}"),
-                };
-                exports.insert(name, export);
+                });
             }
         }
         exports
@@ -82,6 +86,7 @@ impl Api {
             let (section, contents) = match export {
                 Export::Function(_) => return String::new(),
                 Export::Zeros(size) => (".bss", format!(".zero {size}")),
+                Export::Data(contents) => (".data", contents),
             };
             format!(
                 ".pushsection {section}\n.globl {name}\n.type {name}, STT_OBJECT\n.balign 32\n\

@@ -17,6 +17,7 @@ pub struct Symbol {
     pub(crate) large: bool,
     pub(crate) form: Option<Form>,
     pub(crate) told_width: bool,
+    pub(crate) told_language: bool,
     pub(crate) served_by: String,
 }
 
@@ -99,6 +100,7 @@ fn expand(line: &str, section: &'static str, is_extension: bool) -> Option<Vec<S
         large: false,
         form: flags.contains(&"+forms").then_some(Form::Blocking),
         told_width: flags.contains(&"+width"),
+        told_language: flags.contains(&"+language"),
         served_by: flags.iter().find_map(|flag| flag.strip_prefix('=')).unwrap_or(name).to_lowercase(),
     };
     let twin = |name, form, added: &[&str]| {

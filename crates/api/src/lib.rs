@@ -1,5 +1,5 @@
-//! The tables of MPI's functions and constants, and all that is generated from them: the C headers, the entry points
-//! with their argument checks, the lists of exported symbols and the coverage page.
+//! The tables of MPI's functions and constants, and all that is generated from them: the headers, the Fortran modules,
+//! the entry points with their argument checks, the lists of exported symbols and the coverage page.
 //!
 //! The tables are part of the source, so a malformed line is a panic that names it.
 
@@ -9,6 +9,7 @@ mod constants;
 mod coverage;
 mod entry_points;
 mod exports;
+mod fortran;
 mod functions;
 mod header;
 mod kinds;
@@ -16,6 +17,7 @@ mod rust_constants;
 
 pub use constants::{Constant, Value};
 pub use coverage::coverage_page;
+pub use fortran::Compiler;
 pub use functions::Symbol;
 pub use header::callbacks;
 pub use tutti_job::Abi;

@@ -6,6 +6,7 @@ mod explain;
 mod generated;
 mod info;
 mod launch;
+mod modules;
 mod tune;
 mod usage;
 mod wrapper;

@@ -104,9 +104,9 @@ pub fn run(language: Language, mut abi: Abi, arguments: Vec<OsString>) -> Result
     let installation = Installation::of_this_program()?;
     let (headers, libraries) = (installation.headers(abi).into_os_string(), installation.libraries().into_os_string());
     let flag = |start: &str, rest: &OsStr| OsString::from_iter([start.as_ref(), rest]);
-    let compile_flags = vec![flag("-I", &headers)];
+    let mut compile_flags = vec![flag("-I", &headers)];
     // A RUNPATH, unlike an RPATH, lets another installation's mpirun substitute its library.
-    let link_flags = vec![
+    let mut link_flags = vec![
         flag("-L", &libraries),
         flag("-Wl,-rpath,", &libraries),
         "-Wl,--enable-new-dtags".into(),
@@ -119,6 +119,12 @@ pub fn run(language: Language, mut abi: Abi, arguments: Vec<OsString>) -> Result
     let stops_early = passed.iter().any(|word| NO_LINK.iter().any(|flag| word == flag));
     let links = !stops_early && query.map_or(has_input, |query| query != Query::CompileCommand);
     let compiler = language.compiler(named_compiler);
+    if language == Language::Fortran && !matches!(query, Some(Query::Version | Query::Help | Query::Compiler)) {
+        let modules = crate::modules::for_compiler(&compiler, abi)?;
+        // Ours come first, in case the user's flags name a directory that has another MPI's.
+        compile_flags.splice(..0, modules.compile_flags);
+        link_flags.splice(..0, modules.link_flags);
+    }
     let command = [&compiler[..], &compile_flags, &passed, if links { &link_flags } else { &[] }].concat();
 
     let words = match query {

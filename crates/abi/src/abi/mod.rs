@@ -1,14 +1,5 @@
 //! What the tables don't say of the ABI that this build serves.
 
-/// Defines variables that C programs read.
-#[cfg(feature = "vendor")]
-macro_rules! export {
-    ($($name:ident = $value:expr;)*) => {$(
-        #[unsafe(no_mangle)]
-        static $name: usize = $value;
-    )*};
-}
-
 #[cfg_attr(feature = "mpich", path = "mpich.rs")]
 #[cfg_attr(feature = "openmpi", path = "openmpi.rs")]
 #[cfg_attr(not(feature = "vendor"), path = "standard.rs")]

@@ -37,8 +37,9 @@ pub const UNWEIGHTED: usize = 10;
 pub const WEIGHTS_EMPTY: usize = 11;
 pub const T_PVAR_ALL_HANDLES: Handle = Handle(1);
 
-export! {
-    MPI_UNWEIGHTED = UNWEIGHTED;
-    MPI_WEIGHTS_EMPTY = WEIGHTS_EMPTY;
-    MPI_T_PVAR_ALL_HANDLES = T_PVAR_ALL_HANDLES.0 as usize;
-}
+#[unsafe(no_mangle)]
+static MPI_UNWEIGHTED: usize = UNWEIGHTED;
+#[unsafe(no_mangle)]
+static MPI_WEIGHTS_EMPTY: usize = WEIGHTS_EMPTY;
+#[unsafe(no_mangle)]
+static MPI_T_PVAR_ALL_HANDLES: u64 = T_PVAR_ALL_HANDLES.0;

@@ -1,6 +1,6 @@
 //! Open MPI's ABI.
 
-pub use crate::c::{T_PVAR_ALL_HANDLES, UNWEIGHTED};
+pub use crate::c::{T_PVAR_ALL_HANDLES, UNWEIGHTED, WEIGHTS_EMPTY};
 use crate::{c, process};
 
 pub const ABI: tutti_job::Abi = tutti_job::Abi::OpenMpi;

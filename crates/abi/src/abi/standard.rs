@@ -1,7 +1,7 @@
 //! The MPI 5.0 standard ABI (chapter 20).
 
 use crate::c;
-pub use crate::c::{COMM_DUP_FN, T_PVAR_ALL_HANDLES, UNWEIGHTED};
+pub use crate::c::{COMM_DUP_FN, T_PVAR_ALL_HANDLES, UNWEIGHTED, WEIGHTS_EMPTY};
 
 pub const ABI: tutti_job::Abi = tutti_job::Abi::Standard;
 pub const VERSION: [i64; 2] = [c::ABI_VERSION, c::ABI_SUBVERSION];

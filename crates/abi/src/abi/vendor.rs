@@ -8,13 +8,6 @@ pub const VERSION: [i64; 2] = [-1, -1];
 /// No program passes this: `MPI_COMM_DUP_FN` is the real function below.
 pub const COMM_DUP_FN: usize = 1;
 
-export! {
-    MPI_F_STATUS_IGNORE = 12;
-    MPI_F_STATUSES_IGNORE = 13;
-    MPI_F08_STATUS_IGNORE = 14;
-    MPI_F08_STATUSES_IGNORE = 15;
-}
-
 #[unsafe(no_mangle)]
 extern "C" fn tutti_copy_attribute(
     _: CHandle,

@@ -3,16 +3,17 @@
 use tutti_datatype::{Buffer, Datatype};
 use tutti_engine::coll::Blocks;
 
+use super::sections::{self, Place};
 use super::{Named, Unsized, check};
 use crate::c;
 use crate::error::{Error, Result};
 use crate::handles::{Entry, Handle};
 use crate::objects::{TypeObject, quick_named_type};
 
-/// Nothing is ever mapped this low, and MPI's special addresses other than `MPI_BOTTOM` lie here or just below 0.
+/// Nothing is mapped in the first page, or just below 0. MPI's special addresses and the stand-ins for sections lie there.
 #[inline(always)]
 fn is_real(address: usize) -> bool {
-    address.wrapping_add(4096) >= 8192
+    address.wrapping_add(sections::ROOM) >= sections::ROOM + 4096
 }
 
 /// The size of a named type whose arrays have no gaps. Such types need no object looked up.
@@ -59,8 +60,12 @@ impl Typed {
         Items { typed: self, count: Named("", 1) }
     }
 
-    pub fn address(self) -> usize {
-        self.base.1 as usize
+    /// For a callback, which can make nothing of an array section.
+    pub fn address(self) -> Result<usize> {
+        match Place::at(self.base.1 as usize) {
+            None => Ok(self.base.1 as usize),
+            Some(_) => Err(Error::invalid(c::ERR_BUFFER, self.base.0, "an array section with gaps", "contiguous")),
+        }
     }
 
     /// `count` is what the standard says that the memory holds.
@@ -91,6 +96,9 @@ fn described(name: &str, base: *mut u8, type_name: &'static str, datatype: Handl
         return Ok(Buffer::EMPTY);
     }
     let datatype = &check::object::<TypeObject>(Named(type_name, datatype))?.datatype;
+    if let Some(place) = Place::at(base as usize) {
+        return place.items(name, count, datatype);
+    }
     // SAFETY: the caller's memory.
     let buffer = unsafe { Buffer::from_items(base, count, datatype) }?;
     if buffer.is_empty()

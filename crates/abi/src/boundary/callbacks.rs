@@ -9,9 +9,9 @@ use tutti_datatype::{Buffer, Datatype};
 use tutti_engine::Scratch;
 use tutti_engine::file::Direction;
 
-use super::Address;
 use super::pointers::null;
-use crate::abi::{self, CHandle, CStatus};
+use super::{Address, Language};
+use crate::abi::{CHandle, CStatus};
 use crate::c;
 use crate::error::{Error, Result};
 use crate::handles::Handle;
@@ -29,32 +29,31 @@ impl Address {
     }
 }
 
-/// Handles differ in width, and on a little-endian machine one variable serves for all.
-pub struct ErrorFunction(unsafe extern "C" fn(*mut u64, *mut i32, ...));
+pub struct ErrorFunction(unsafe extern "C" fn(*mut u64, *mut i32, ...), Language);
 
 impl ErrorFunction {
-    pub fn new(function: Address) -> Result<Self> {
-        function.function().map(Self)
+    pub fn new(language: Language, function: Address) -> Result<Self> {
+        Ok(Self(function.function()?, language))
     }
 
     /// Returns the code, which the function may have changed.
     pub fn call(&self, object: Handle, code: i64) -> i32 {
-        let (mut object, mut code) = (object.to_c(), code as i32);
+        let mut code = code as i32;
         // SAFETY: see the module's description.
-        unsafe { (self.0)(&mut object, &mut code) };
+        unsafe { (self.0)(&mut self.1.handle(object), &mut code) };
         code
     }
 }
 
 /// A reduction. The count is an `int` or an `MPI_Count`; on a little-endian machine one variable serves as both.
 #[derive(Clone, Copy)]
-pub struct ReduceFunction(unsafe extern "C" fn(*mut u8, *mut u8, *mut i64, *mut CHandle));
+pub struct ReduceFunction(unsafe extern "C" fn(*mut u8, *mut u8, *mut i64, *mut u64), Language);
 
 const _: () = assert!(cfg!(target_endian = "little"));
 
 impl ReduceFunction {
-    pub fn new(function: Address) -> Result<Self> {
-        function.function().map(Self)
+    pub fn new(language: Language, function: Address) -> Result<Self> {
+        Ok(Self(function.function()?, language))
     }
 
     /// Sets `right` to `left op right`. Both are contiguous and hold packed items of `datatype`.
@@ -69,7 +68,7 @@ impl ReduceFunction {
             let operands = [left, right].map(|packed| packed.slice(at, count * size));
             // SAFETY: both bases describe `count` items.
             let call =
-                |[a, b]: [*mut u8; 2]| unsafe { (self.0)(a, b, &mut (count as i64), &mut (handle.to_c() as CHandle)) };
+                |[a, b]: [*mut u8; 2]| unsafe { (self.0)(a, b, &mut (count as i64), &mut self.1.handle(handle)) };
             if is_dense {
                 let base = |packed: Buffer| {
                     packed.contiguous().expect("contiguous").wrapping_offset(-datatype.true_lower_bound())
@@ -108,80 +107,66 @@ impl Spread {
     }
 }
 
-/// What a keyval does when its attribute's object is duplicated or freed.
-pub struct AttributeFunctions {
-    copy: usize,
-    delete: Option<unsafe extern "C" fn(CHandle, i32, usize, usize) -> i32>,
-    state: usize,
+/// Fortran takes every argument by reference, and returns its code through the last.
+///
+/// # Safety
+/// `function` is a Fortran subroutine with that many arguments and one more.
+pub(super) unsafe fn call_fortran(function: usize, arguments: &[usize]) -> i32 {
+    let (mut code, mut all) = (0, [0; 7]);
+    all[..arguments.len()].copy_from_slice(arguments);
+    all[arguments.len()] = &raw mut code as usize;
+    type Subroutine = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize);
+    // SAFETY: the caller's promise. On both processors, a function ignores arguments past its own.
+    unsafe { transmute::<usize, Subroutine>(function)(all[0], all[1], all[2], all[3], all[4], all[5], all[6]) };
+    code
 }
 
-impl AttributeFunctions {
-    pub fn new(copy: Address, delete: Address, state: Address) -> Self {
-        Self { copy: copy.value(), delete: delete.optional_function(), state: state.value() }
-    }
-
-    /// The attribute's value in the duplicate, if it is to have one.
-    pub fn copy(&self, object: Handle, keyval: Handle, value: usize) -> Result<Option<usize>> {
-        type Copy = unsafe extern "C" fn(CHandle, i32, usize, usize, *mut usize, *mut i32) -> i32;
-        let (mut copy, mut flag) = (0, 0);
-        let code = match self.copy {
-            0 => return Ok(None),
-            abi::COMM_DUP_FN => return Ok(Some(value)),
-            // SAFETY: see the module's description.
-            function => unsafe {
-                transmute::<usize, Copy>(function)(
-                    object.to_c() as CHandle,
-                    keyval.0 as i32,
-                    self.state,
-                    value,
-                    &mut copy,
-                    &mut flag,
-                )
-            },
-        };
-        Error::from_callback(code, "attribute copy").map(|()| (flag != 0).then_some(copy))
-    }
-
-    pub fn delete(&self, object: Handle, keyval: Handle, value: usize) -> Result<()> {
-        // SAFETY: see the module's description.
-        let code = self
-            .delete
-            .map_or(0, |delete| unsafe { delete(object.to_c() as CHandle, keyval.0 as i32, value, self.state) });
-        Error::from_callback(code, "attribute delete")
-    }
+/// An argument for [`call_fortran`].
+pub(super) fn by_reference<T>(variable: &mut T) -> usize {
+    std::ptr::from_mut(variable) as usize
 }
 
 /// A generalized request's callbacks. Any may be null.
 pub struct RequestFunctions {
-    query: Option<unsafe extern "C" fn(usize, *mut CStatus) -> i32>,
-    free: Option<unsafe extern "C" fn(usize) -> i32>,
-    cancel: Option<unsafe extern "C" fn(usize, i32) -> i32>,
+    language: Language,
+    query: usize,
+    free: usize,
+    cancel: usize,
+    /// For Fortran, the address of the program's variable.
     state: usize,
 }
 
 impl RequestFunctions {
-    pub fn new(query: Address, free: Address, cancel: Address, state: Address) -> Self {
-        Self {
-            query: query.optional_function(),
-            free: free.optional_function(),
-            cancel: cancel.optional_function(),
-            state: state.value(),
-        }
+    pub fn new(language: Language, query: Address, free: Address, cancel: Address, state: Address) -> Self {
+        Self { language, query: query.value(), free: free.value(), cancel: cancel.value(), state: state.value() }
+    }
+
+    /// `argument` is what follows the state, in C and in Fortran.
+    fn call(&self, name: &str, function: usize, argument: Option<[usize; 2]>) -> Result<()> {
+        let [in_c, in_fortran] = argument.unwrap_or_default();
+        // SAFETY: see the module's description. A function in C ignores an argument that it doesn't have.
+        let code = unsafe {
+            match self.language {
+                _ if function == 0 => 0,
+                Language::C => {
+                    transmute::<usize, unsafe extern "C" fn(usize, usize) -> i32>(function)(self.state, in_c)
+                }
+                _ => call_fortran(function, &[self.state, in_fortran][..1 + usize::from(argument.is_some())]),
+            }
+        };
+        Error::from_callback(code, name)
     }
 
     pub fn query(&self, status: &mut CStatus) -> Result<()> {
-        // SAFETY: see the module's description.
-        Error::from_callback(self.query.map_or(0, |query| unsafe { query(self.state, status) }), "query")
+        self.call("query", self.query, Some([by_reference(status); 2]))
     }
 
     pub fn free(&self) -> Result<()> {
-        // SAFETY: see the module's description.
-        Error::from_callback(self.free.map_or(0, |free| unsafe { free(self.state) }), "free")
+        self.call("free", self.free, None)
     }
 
     pub fn cancel(&self, complete: bool) -> Result<()> {
-        // SAFETY: see the module's description.
-        Error::from_callback(self.cancel.map_or(0, |cancel| unsafe { cancel(self.state, complete.into()) }), "cancel")
+        self.call("cancel", self.cancel, Some([complete.into(), by_reference(&mut i32::from(complete))]))
     }
 }
 
@@ -190,6 +175,7 @@ type ConversionFunction = unsafe extern "C" fn(usize, CHandle, i64, *mut u8, i64
 
 /// What makes a registered representation.
 pub struct RepresentationFunctions {
+    language: Language,
     /// By direction. Without one, the bytes in the file are those in memory.
     conversions: [Option<ConversionFunction>; 2],
     extent: unsafe extern "C" fn(CHandle, *mut isize, usize) -> i32,
@@ -198,10 +184,17 @@ pub struct RepresentationFunctions {
 }
 
 impl RepresentationFunctions {
-    pub fn new(large: bool, read: Address, write: Address, extent: Address, state: Address) -> Result<Self> {
+    pub fn new(
+        language: Language,
+        large: bool,
+        read: Address,
+        write: Address,
+        extent: Address,
+        state: Address,
+    ) -> Result<Self> {
         let (conversions, most_values) =
             ([read, write].map(Address::optional_function), if large { usize::MAX } else { i32::MAX as usize });
-        Ok(Self { conversions, extent: extent.function()?, most_values, state: state.value() })
+        Ok(Self { language, conversions, extent: extent.function()?, most_values, state: state.value() })
     }
 
     pub fn converts(&self, direction: Direction) -> bool {
@@ -212,7 +205,15 @@ impl RepresentationFunctions {
     pub fn extent(&self, datatype: Handle) -> Result<usize> {
         let mut extent = 0;
         // SAFETY: see the module's description.
-        let code = unsafe { (self.extent)(datatype.to_c() as CHandle, &mut extent, self.state) };
+        let code = unsafe {
+            match (self.language, self.language.handle(datatype), self.state) {
+                (Language::C, datatype, state) => (self.extent)(datatype as CHandle, &mut extent, state),
+                (_, mut datatype, mut state) => call_fortran(
+                    self.extent as usize,
+                    &[by_reference(&mut datatype), by_reference(&mut extent), by_reference(&mut state)],
+                ),
+            }
+        };
         Error::from_callback(code, "extent").map_err(|error| error.with_class(c::ERR_CONVERSION))?;
         let positive = usize::try_from(extent).ok().filter(|&extent| extent > 0);
         positive
@@ -238,8 +239,17 @@ impl RepresentationFunctions {
         let (function, stored) =
             (self.conversions[direction as usize].expect("it converts"), stored.contiguous().expect("contiguous"));
         // SAFETY: see the module's description.
-        let code =
-            unsafe { function(base, datatype.to_c() as CHandle, values as i64, stored, position as i64, self.state) };
+        let code = unsafe {
+            match (self.language, [self.language.handle(datatype) as usize, values, position, self.state]) {
+                (Language::C, [datatype, ..]) => {
+                    function(base, datatype as CHandle, values as i64, stored, position as i64, self.state)
+                }
+                (_, mut variables) => {
+                    let [datatype, values, position, state] = variables.each_mut().map(by_reference);
+                    call_fortran(function as usize, &[base, datatype, values, stored as usize, position, state])
+                }
+            }
+        };
         Error::from_callback(code, "conversion")
     }
 }

@@ -3,21 +3,43 @@
 //! Only the generated entry points make these types. Each wraps a pointer that the caller vouched for by making the
 //! MPI call, so using one is safe for as long as the standard says that the argument is in use.
 
+mod attributes;
 mod buffers;
 mod callbacks;
 pub mod check;
 mod pointers;
+mod sections;
 
 use std::ffi::{CStr, c_int, c_void};
 use std::os::fd::{BorrowedFd, OwnedFd};
 
+pub use attributes::{Attribute, AttributeFunctions};
 pub use buffers::{Items, Parts, Typed, Varying, with_room};
 pub use callbacks::*;
 pub use pointers::{Address, Array, Out, StatusOut, TextOut, Unsized, Value};
+pub use sections::{Axis, Section};
+
+use crate::handles::Handle;
 
 /// An argument with its name, for error messages.
 #[derive(Clone, Copy, Debug)]
 pub struct Named<T>(pub &'static str, pub T);
+
+/// What a callback is written in, or an attribute was set from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    C,
+    Fortran,
+    /// Through the routines of MPI-1, whose attributes are default integers.
+    OldFortran,
+}
+
+impl Language {
+    /// Handles differ in width, and on a little-endian machine one variable serves for all.
+    fn handle(self, handle: Handle) -> u64 {
+        if self == Self::C { handle.to_c() } else { handle.to_fortran() as u64 }
+    }
+}
 
 pub fn flush_c_streams() {
     // SAFETY: null stands for all streams.

@@ -2,10 +2,11 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-use tutti_datatype::Buffer;
+use tutti_datatype::{Buffer, Datatype, Predefined};
 use tutti_engine::Status;
 
 use super::Named;
+use super::sections::Place;
 use crate::abi::CStatus;
 use crate::c;
 use crate::error::{Error, Result};
@@ -307,6 +308,9 @@ impl Address {
     pub fn bytes(self, len: usize) -> Result<Buffer> {
         if self.0.1.is_null() && len > 0 {
             return Err(null(self.0.0));
+        }
+        if let Some(place) = Place::at(self.value()) {
+            return place.items(self.0.0, len, Datatype::predefined(Predefined::Byte));
         }
         // SAFETY: the caller's pointer.
         Ok(unsafe { Buffer::from_bytes(self.0.1.cast(), len) })

@@ -4,22 +4,46 @@ use tutti_job::settings::Setting;
 
 use super::errors::last_used_code;
 use super::prelude::*;
-use crate::boundary::AttributeFunctions;
+use crate::boundary::{Attribute, AttributeFunctions};
 
-fn create_keyval<T: Labelled>(copy: Address, delete: Address, keyval: Out, state: Address) -> Result<()> {
-    give(Keyval { functions: AttributeFunctions::new(copy, delete, state), made_for: T::KIND.noun }, keyval)
+fn create_keyval<T: Labelled>(
+    language: Language,
+    copy: Address,
+    delete: Address,
+    keyval: Out,
+    state: Address,
+) -> Result<()> {
+    give(Keyval { functions: AttributeFunctions::new(language, copy, delete, state), made_for: T::KIND.noun }, keyval)
 }
 
-pub fn comm_create_keyval(copy: Address, delete: Address, keyval: Out, state: Address) -> Result<()> {
-    create_keyval::<CommObject>(copy, delete, keyval, state)
+pub fn comm_create_keyval(
+    language: Language,
+    copy: Address,
+    delete: Address,
+    keyval: Out,
+    state: Address,
+) -> Result<()> {
+    create_keyval::<CommObject>(language, copy, delete, keyval, state)
 }
 
-pub fn type_create_keyval(copy: Address, delete: Address, keyval: Out, state: Address) -> Result<()> {
-    create_keyval::<TypeObject>(copy, delete, keyval, state)
+pub fn type_create_keyval(
+    language: Language,
+    copy: Address,
+    delete: Address,
+    keyval: Out,
+    state: Address,
+) -> Result<()> {
+    create_keyval::<TypeObject>(language, copy, delete, keyval, state)
 }
 
-pub fn win_create_keyval(copy: Address, delete: Address, keyval: Out, state: Address) -> Result<()> {
-    create_keyval::<WindowObject>(copy, delete, keyval, state)
+pub fn win_create_keyval(
+    language: Language,
+    copy: Address,
+    delete: Address,
+    keyval: Out,
+    state: Address,
+) -> Result<()> {
+    create_keyval::<WindowObject>(language, copy, delete, keyval, state)
 }
 
 /// A keyval that the program made for a `T`.
@@ -54,20 +78,22 @@ pub fn win_free_keyval(keyval: Out) -> Result<()> {
     free_keyval::<WindowObject>(keyval)
 }
 
-pub fn set_attr<T: Labelled>(object: &Entry<T>, keyval: i64, value: Address) -> Result<()> {
-    object.labels().set(object.handle(), keyval_for::<T>(keyval)?, value.value())
+pub fn set_attr<T: Labelled>(language: Language, object: &Entry<T>, keyval: i64, value: Address) -> Result<()> {
+    object.labels().set(object.handle(), keyval_for::<T>(keyval)?, Attribute::new(language, value.value()))
 }
 
 pub fn delete_attr<T: Labelled>(object: &Entry<T>, keyval: i64) -> Result<()> {
     object.labels().delete(object.handle(), &keyval_for::<T>(keyval)?.hold())
 }
 
-pub fn get_attr<T: Labelled>(object: &Entry<T>, keyval: i64, value: Out, flag: Out) -> Result<()> {
-    flag.answer(object.labels().get(keyval_for::<T>(keyval)?).inspect(|&found| value.set(found)).is_some())
+pub fn get_attr<T: Labelled>(language: Language, object: &Entry<T>, keyval: i64, value: Out, flag: Out) -> Result<()> {
+    flag.answer(
+        object.labels().get(keyval_for::<T>(keyval)?).inspect(|found| value.set(found.seen_from(language))).is_some(),
+    )
 }
 
-/// Every communicator answers for the predefined attributes, whose values are the addresses of integers.
-pub fn comm_get_attr(comm: &Comm, keyval: i64, value: Out, flag: Out) -> Result<()> {
+/// Every communicator answers for the predefined attributes, whose values in C are the addresses of integers.
+pub fn comm_get_attr(language: Language, comm: &Comm, keyval: i64, value: Out, flag: Out) -> Result<()> {
     static INTEGERS: [AtomicI32; 8] = [const { AtomicI32::new(0) }; _];
     let job = comm.engine().job();
     let (place, number) = match keyval {
@@ -84,10 +110,10 @@ pub fn comm_get_attr(comm: &Comm, keyval: i64, value: Out, flag: Out) -> Result<
         c::APPNUM => return flag.answer(false),
         #[cfg(feature = "openmpi")]
         c::FT => (7, comm.engine().settings().get(Setting::FaultTolerance) as i64),
-        _ => return get_attr(comm, keyval, value, flag),
+        _ => return get_attr(language, comm, keyval, value, flag),
     };
     INTEGERS[place].store(number as i32, Relaxed);
-    value.set(INTEGERS[place].as_ptr() as usize);
+    value.set(if language == Language::C { INTEGERS[place].as_ptr() as i64 } else { number });
     flag.answer(true)
 }
 

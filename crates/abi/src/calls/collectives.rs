@@ -196,8 +196,8 @@ pub fn reduce_local(left: Buffer, right: Buffer, op: Reduction) -> Result<()> {
     Ok(())
 }
 
-pub fn op_create(function: Address, commutes: bool, op: Out) -> Result<()> {
-    give(OpObject::User { function: ReduceFunction::new(function)?, commutes }, op)
+pub fn op_create(language: Language, function: Address, commutes: bool, op: Out) -> Result<()> {
+    give(OpObject::User { function: ReduceFunction::new(language, function)?, commutes }, op)
 }
 
 pub fn op_free(op: Out) -> Result<()> {

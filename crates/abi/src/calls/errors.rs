@@ -8,24 +8,24 @@ use super::prelude::*;
 use crate::boundary::ErrorFunction;
 use crate::raise::{class_name, invoke, latest_message};
 
-fn create_errhandler<T: Scoped>(function: Address, errhandler: Out) -> Result<()> {
-    give(Errhandler::User { function: ErrorFunction::new(function)?, made_for: T::KIND }, errhandler)
+fn create_errhandler<T: Scoped>(language: Language, function: Address, errhandler: Out) -> Result<()> {
+    give(Errhandler::User { function: ErrorFunction::new(language, function)?, made_for: T::KIND }, errhandler)
 }
 
-pub fn comm_create_errhandler(function: Address, errhandler: Out) -> Result<()> {
-    create_errhandler::<CommObject>(function, errhandler)
+pub fn comm_create_errhandler(language: Language, function: Address, errhandler: Out) -> Result<()> {
+    create_errhandler::<CommObject>(language, function, errhandler)
 }
 
-pub fn session_create_errhandler(function: Address, errhandler: Out) -> Result<()> {
-    create_errhandler::<Session>(function, errhandler)
+pub fn session_create_errhandler(language: Language, function: Address, errhandler: Out) -> Result<()> {
+    create_errhandler::<Session>(language, function, errhandler)
 }
 
-pub fn win_create_errhandler(function: Address, errhandler: Out) -> Result<()> {
-    create_errhandler::<WindowObject>(function, errhandler)
+pub fn win_create_errhandler(language: Language, function: Address, errhandler: Out) -> Result<()> {
+    create_errhandler::<WindowObject>(language, function, errhandler)
 }
 
-pub fn file_create_errhandler(function: Address, errhandler: Out) -> Result<()> {
-    create_errhandler::<FileObject>(function, errhandler)
+pub fn file_create_errhandler(language: Language, function: Address, errhandler: Out) -> Result<()> {
+    create_errhandler::<FileObject>(language, function, errhandler)
 }
 
 pub fn set_errhandler<T: Scoped>(holder: &Entry<T>, errhandler: &Entry<Errhandler>) -> Result<()> {

@@ -195,6 +195,7 @@ pub fn file_get_type_extent(file: &File, datatype: &Type, extent: Out) -> Result
 }
 
 pub fn register_datarep(
+    language: Language,
     large: bool,
     name: &[u8],
     read: Address,
@@ -210,7 +211,7 @@ pub fn register_datarep(
             "above 0 and below MPI_MAX_DATAREP_STRING",
         ));
     }
-    Representation::register(name, RepresentationFunctions::new(large, read, write, extent, state)?)
+    Representation::register(name, RepresentationFunctions::new(language, large, read, write, extent, state)?)
 }
 
 pub fn file_get_byte_offset(file: &File, position: i64, offset: Out) -> Result<()> {

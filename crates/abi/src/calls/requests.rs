@@ -78,8 +78,16 @@ pub(super) fn half_end(entry: &Entry<RichRequest>, generalized: &Generalized) ->
     generalized.functions.free()
 }
 
-pub fn grequest_start(query: Address, free: Address, cancel: Address, state: Address, request: Out) -> Result<()> {
-    let (promise, functions) = (process::engine()?.promise(), RequestFunctions::new(query, free, cancel, state));
+pub fn grequest_start(
+    language: Language,
+    query: Address,
+    free: Address,
+    cancel: Address,
+    state: Address,
+    request: Out,
+) -> Result<()> {
+    let (promise, functions) =
+        (process::engine()?.promise(), RequestFunctions::new(language, query, free, cancel, state));
     give(
         RichRequest::Generalized(Generalized {
             promise,

@@ -6,6 +6,7 @@ use tutti_engine::window::{LockKind, Memory, Space, Window};
 use super::groups::give_group;
 use super::prelude::*;
 use super::sessions::{MEMORY_KINDS_KEY, memory_kinds};
+use crate::boundary::Value;
 use crate::raise::Blame;
 
 pub(super) type Win = Entry<WindowObject>;
@@ -146,14 +147,18 @@ pub fn win_get_info(win: &Win, info: Out) -> Result<()> {
     give(used, info)
 }
 
-pub fn win_get_attr(win: &Win, keyval: i64, value: Out, flag: Out) -> Result<()> {
+pub fn win_get_attr(language: Language, win: &Win, keyval: i64, value: Out, flag: Out) -> Result<()> {
+    /// C is given an integer's address.
+    fn seen_from(language: Language, integer: &impl Value) -> usize {
+        if language == Language::C { std::ptr::from_ref(integer).addr() } else { integer.wide() as usize }
+    }
     value.set(match keyval {
         c::WIN_BASE => win.base,
-        c::WIN_SIZE => &raw const win.size as usize,
-        c::WIN_DISP_UNIT => &raw const win.unit as usize,
-        c::WIN_CREATE_FLAVOR => &raw const win.flavor as usize,
-        c::WIN_MODEL => &raw const win.model as usize,
-        _ => return super::get_attr(win, keyval, value, flag),
+        c::WIN_SIZE => seen_from(language, &win.size),
+        c::WIN_DISP_UNIT => seen_from(language, &win.unit),
+        c::WIN_CREATE_FLAVOR => seen_from(language, &win.flavor),
+        c::WIN_MODEL => seen_from(language, &win.model),
+        _ => return super::get_attr(language, win, keyval, value, flag),
     });
     flag.answer(true)
 }

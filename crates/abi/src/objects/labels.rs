@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 
-use crate::boundary::AttributeFunctions;
+use crate::boundary::{Attribute, AttributeFunctions};
 use crate::c;
 use crate::error::Result;
 use crate::handles::{Entry, Handle, Held, Object, object_kind};
@@ -25,7 +25,7 @@ pub trait Labelled: Object {
 pub struct Labels {
     name: Mutex<Vec<u8>>,
     /// In the order in which they were set. The lock is never held during a callback.
-    attributes: Mutex<Vec<(Held<Keyval>, usize)>>,
+    attributes: Mutex<Vec<(Held<Keyval>, Attribute)>>,
 }
 
 impl Labels {
@@ -41,12 +41,16 @@ impl Labels {
         *self.name.lock() = name.into();
     }
 
-    pub fn get(&self, keyval: &Entry<Keyval>) -> Option<usize> {
-        self.attributes.lock().iter().find(|(key, _)| key.handle() == keyval.handle()).map(|attribute| attribute.1)
+    pub fn get(&self, keyval: &Entry<Keyval>) -> Option<Attribute> {
+        self.attributes
+            .lock()
+            .iter()
+            .find(|(key, _)| key.handle() == keyval.handle())
+            .map(|attribute| attribute.1.clone())
     }
 
     /// `object` is the handle of what has these labels, here and below.
-    pub fn set(&self, object: Handle, keyval: &Entry<Keyval>, value: usize) -> Result<()> {
+    pub fn set(&self, object: Handle, keyval: &Entry<Keyval>, value: Attribute) -> Result<()> {
         let keyval = keyval.hold();
         self.delete(object, &keyval)?;
         self.attributes.lock().push((keyval, value));
@@ -56,7 +60,7 @@ impl Labels {
     /// If the callback fails, the attribute stays.
     pub fn delete(&self, object: Handle, keyval: &Held<Keyval>) -> Result<()> {
         if let Some(value) = self.get(keyval) {
-            keyval.functions.delete(object, keyval.handle(), value)?;
+            keyval.functions.delete(object, keyval.handle(), &value)?;
             self.attributes.lock().retain(|(key, _)| key.handle() != keyval.handle());
         }
         Ok(())
@@ -75,7 +79,7 @@ impl Labels {
     pub fn duplicate(&self, object: Handle) -> Result<Self> {
         let (originals, mut copies) = (self.attributes.lock().clone(), Vec::new());
         for (keyval, value) in originals {
-            if let Some(copy) = keyval.functions.copy(object, keyval.handle(), value)? {
+            if let Some(copy) = keyval.functions.copy(object, keyval.handle(), &value)? {
                 copies.push((keyval, copy));
             }
         }

@@ -90,7 +90,8 @@ impl Representation {
         let (datatype, count) = (items.typed.object()?.hold(), items.count()?);
         let stored_size = self.stored(&datatype)?.size();
         count.checked_mul(stored_size).ok_or(tutti_datatype::Error::TooLarge)?;
-        let (representation, base) = (self.clone(), items.typed.address());
+        let base = if let Form::Registered(_) = self.form { items.typed.address()? } else { 0 };
+        let representation = self.clone();
         Ok(Payload::Converted(Box::new(Converted { representation, base, buffer, datatype, count, stored_size })))
     }
 }
