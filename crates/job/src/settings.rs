@@ -1,11 +1,14 @@
 //! Every setting, declared once. Each is an environment variable, an `MPI_T` control variable and a row of
 //! `tutti info`.
 
+pub mod restrictions;
+
 use std::ffi::OsString;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use self::restrictions::Restrictions;
 use crate::roster::{JOB_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE};
 use crate::spawn::PARENT_VARIABLE;
 use crate::{MAX_RANKS, suggestion};
@@ -89,7 +92,7 @@ settings! {
     Names "TUTTI_NAMES" Text("the path of a directory"), 0, false,
         "Where MPI_Publish_name keeps names, in place of ~/.local/state/tutti/names.";
     Redirect "TUTTI_REDIRECT" Choice(&["auto", "always", "never"]), 0, false,
-        "When mpirun uses LD_AUDIT to replace a program's MPI library. With auto: for scripts, and for an RPATH.";
+        "When LD_AUDIT is used to replace a program's MPI library. With auto: unless the program is seen not to need it.";
 }
 
 /// The words for [`Setting::Algorithm`].
@@ -166,13 +169,17 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Reads the `TUTTI_*` variables among `environment`. The error is a sentence for the user.
+    /// Reads the `TUTTI_*` variables among `environment`, and the [`restrictions`]. The error is a sentence for the user.
     pub fn read(environment: impl IntoIterator<Item = (OsString, OsString)>) -> Result<Self, String> {
-        let mut settings = Self::default();
-        for (name, text) in environment.into_iter().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"TUTTI_")) {
-            settings.assign(&name.to_string_lossy(), &text.to_string_lossy())?;
+        let (mut settings, mut restrictions) = (Self::default(), Restrictions::default());
+        for (name, text) in environment {
+            if name.as_encoded_bytes().starts_with(b"TUTTI_") {
+                settings.assign(&name.to_string_lossy(), &text.to_string_lossy())?;
+            } else {
+                restrictions.note(name.as_encoded_bytes(), || text.to_string_lossy().into());
+            }
         }
-        Ok(settings)
+        restrictions.apply(&mut settings).map(|()| settings)
     }
 
     fn assign(&mut self, name: &str, text: &str) -> Result<(), String> {
