@@ -12,10 +12,10 @@ use xtask::{Finish, Run};
 use crate::{TUTTI, Workshop, assert_fails, lines};
 
 /// As a login would, it starts from a bare environment and another directory, and its shell may be talkative.
-const AGENT: &str =
+pub const AGENT: &str =
     "case $1 in bad) exit 255;; loud) echo Welcome;; esac; cd /; exec env -i AT=$1 PATH=$PATH sh -c \"$2\"";
 
-fn with_agent<'a>(workshop: &Workshop, mpirun: &'a mut Command) -> &'a mut Command {
+pub fn with_agent<'a>(workshop: &Workshop, mpirun: &'a mut Command) -> &'a mut Command {
     fs::write(workshop.path("agent"), AGENT).unwrap();
     mpirun.env("TUTTI_SSH", format!("sh {}", workshop.path("agent").display())).env("TUTTI_INTERFACES", "lo")
 }

@@ -1,11 +1,14 @@
 //! Tests of an installation, as its users meet it: real compilers, real processes.
 
 mod cluster;
+mod commands;
 mod dynamic;
 mod hosts;
 mod launcher;
 mod layout;
+mod migrating;
 mod programs;
+mod redirection;
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -4,11 +4,13 @@ use std::fmt::Write;
 
 use anyhow::{Context, Error, Result, bail, ensure};
 use tutti_engine::Group;
-use tutti_engine::coll::rules::{Rules, pick};
+use tutti_engine::coll::rules::Rules;
 use tutti_engine::coll::{Algorithm, Call, Circle, Hierarchy, Kind, Places, Reach, Reason, Roles};
 use tutti_job::settings::{Setting, Settings, Values};
 use tutti_job::topology::{Level, Topology};
 use tutti_job::{HostMap, MAX_LOCAL_RANKS, MAX_RANKS};
+
+use crate::pick;
 
 const USAGE: &str = "\
 Usage: tutti explain CALL [BYTES] [OPTION]...
@@ -37,7 +39,7 @@ impl Question {
         let name = words.next().with_context(|| format!("name a call\n\n{USAGE}"))?.to_ascii_lowercase();
         let name = name.trim_start_matches("mpi_").trim_end_matches("_block");
         let plain = name.trim_end_matches(['v', 'w']);
-        let kind = pick("call", plain, &Kind::NAMES).map_err(Error::msg)?;
+        let kind = pick("call", plain, &Kind::NAMES)?;
         let length = |word| {
             Values::Bytes(1 << 60).parse(word).with_context(|| format!("{word:?} is not a length such as 8 or 64K"))
         };

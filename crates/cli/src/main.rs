@@ -2,10 +2,13 @@
 
 #![deny(unsafe_code)]
 
+mod doctor;
+mod exec;
 mod explain;
 mod generated;
 mod info;
 mod launch;
+mod loader;
 mod modules;
 mod tune;
 mod usage;
@@ -16,9 +19,10 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Error, Result, bail};
 use tutti_job::{Abi, suggestion};
 
+use self::usage::{Entry, entry};
 use self::wrapper::Language;
 
 const VERSION: &str = concat!("Tutti ", env!("CARGO_PKG_VERSION"));
@@ -46,16 +50,27 @@ const NAMES: [(&str, Role); 13] = [
     ("mpicxx_abi", Role::Wrapper(Language::Cxx, Abi::Standard)),
 ];
 
-const USAGE: &str = "\
-Usage: tutti COMMAND
+#[derive(Clone, Copy)]
+enum Command {
+    Exec,
+    Doctor,
+    Info,
+    Explain,
+    Tune,
+    Version,
+    Help,
+}
 
-  info       Show the installation, the usable processors and every setting
-  explain    Say which algorithm a collective call uses, and why
-  tune FILE  Measure the algorithms and write rules for TUTTI_RULES. Run it as a job: mpirun -n 64 tutti tune FILE
-  version    Show the version
-
-Compile with mpicc or mpicxx, and start jobs with mpirun.
-";
+#[rustfmt::skip]
+const COMMANDS: [Entry<Command>; 7] = [
+    entry(Command::Exec, &["exec"], "PROGRAM...", "Run a program with Tutti as its MPI. Use it under another launcher, or with none."),
+    entry(Command::Doctor, &["doctor"], "[PROGRAM]", "Check a program's MPI imports, and what this machine offers. The status is 1 unless Tutti serves the program in full."),
+    entry(Command::Info, &["info"], "", "Show the installation, the processors and every setting."),
+    entry(Command::Explain, &["explain"], "CALL...", "Say which algorithm a collective call uses, and why. With no call, it shows its options."),
+    entry(Command::Tune, &["tune"], "FILE", "Write rules for TUTTI_RULES, when run as a job. It measures the algorithms on its ranks, as in `mpirun -n 64 tutti tune FILE`."),
+    entry(Command::Version, &["version", "-V"], "", "Show the version."),
+    entry(Command::Help, &["help", "-h"], "", "Show the commands."),
+];
 
 fn main() -> ExitCode {
     let mut arguments = std::env::args_os();
@@ -67,27 +82,43 @@ fn main() -> ExitCode {
         Some(Role::Wrapper(language, abi)) => wrapper::run(language, abi, arguments),
         None => tutti(arguments),
     };
-    status.map_or_else(|error| complain(&name, format_args!("{error:#}")), ExitCode::from)
+    ExitCode::from(status.unwrap_or_else(|error| {
+        complain(&name, format_args!("{error:#}"));
+        launch::status_for(&error)
+    }))
 }
 
 fn tutti(arguments: Vec<OsString>) -> Result<u8> {
     let words: Vec<_> = arguments.iter().map(|argument| argument.to_string_lossy()).collect();
     let words: Vec<_> = words.iter().map(|word| &**word).collect();
-    match (words.first().map_or("help", |command| command.trim_start_matches('-')), words.get(1..).unwrap_or_default())
-    {
-        ("info", []) => answer(info::report()?),
-        ("explain", words) => answer(explain::report(words)?),
-        ("tune", [_]) => tune::run(arguments[1].as_ref()),
-        ("generate", []) => answer(generated::list()),
-        ("daemon", []) => launch::daemon::run(),
-        ("spawn", []) => launch::spawn(),
-        ("version" | "V", []) => answer(format!("{VERSION}\n")),
-        ("help" | "h", _) => answer(USAGE),
-        (other, _) => {
-            let hint = suggestion(other, ["info", "explain", "tune FILE", "version", "help"]);
-            bail!("{:?} is not a command{hint}\n\n{USAGE}", words.join(" "))
-        }
+    let usage = || {
+        let commands = usage::columns(&COMMANDS);
+        format!(
+            "Usage: tutti COMMAND\n\n{commands}\nCompile with mpicc, mpicxx or mpifort, and start jobs with mpirun.\n"
+        )
+    };
+    let (name, rest) = words.split_first().unwrap_or((&"help", &[]));
+    match (usage::find(&COMMANDS, name).map(|entry| entry.meaning), rest) {
+        (Some(Command::Exec), _) => exec::run(&arguments[1..]),
+        (Some(Command::Doctor), [] | [_]) => doctor::run(arguments.get(1)),
+        (Some(Command::Info), []) => answer(info::report()?),
+        (Some(Command::Explain), _) => answer(explain::report(rest)?),
+        (Some(Command::Tune), [_]) => tune::run(arguments[1].as_ref()),
+        (Some(Command::Version), []) => answer(format!("{VERSION}\n")),
+        (Some(Command::Help), _) => answer(usage()),
+        (Some(_), _) => bail!("{name} doesn't take those arguments\n\n{}", usage()),
+        // Tutti runs these itself.
+        (None, []) if *name == "daemon" => launch::daemon::run(),
+        (None, []) if *name == "spawn" => launch::spawn(),
+        (None, []) if *name == "generate" => answer(generated::list()),
+        (None, [path]) if *name == "generate" => answer(generated::text(path)?),
+        (None, _) => bail!("{name:?} is not a command{}\n\n{}", suggestion(name, usage::names(&COMMANDS)), usage()),
     }
+}
+
+/// What `word` stands for among `known`.
+fn pick<T: Copy>(what: &str, word: &str, known: &[(&str, T)]) -> Result<T> {
+    tutti_engine::coll::rules::pick(what, word, known).map_err(Error::msg)
 }
 
 /// Prints all that a command has to say, and gives its exit status.
@@ -97,7 +128,6 @@ fn answer(text: impl AsRef<[u8]>) -> Result<u8> {
 }
 
 /// One write, so that the line stays whole among the ranks' output.
-fn complain(name: &str, message: impl std::fmt::Display) -> ExitCode {
+fn complain(name: &str, message: impl std::fmt::Display) {
     let _ = io::stderr().write_all(format!("{name}: {message}\n").as_bytes());
-    ExitCode::FAILURE
 }

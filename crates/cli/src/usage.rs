@@ -49,3 +49,18 @@ pub fn columns<T>(entries: &[Entry<T>]) -> String {
     let width = entries.iter().map(|entry| entry.synopsis(1).len()).max().unwrap_or(0);
     entries.iter().map(|entry| format!("  {:width$}  {}\n", entry.synopsis(1), entry.first_sentence())).collect()
 }
+
+/// All that there is to say of each entry, in lines of at most 80 characters.
+pub fn paragraphs<T>(entries: &[Entry<T>]) -> String {
+    let wrapped = |indent: usize, text: &str| {
+        let mut lines = vec![String::new()];
+        for word in text.split(' ') {
+            match lines.last_mut() {
+                Some(line) if indent + line.len() + word.len() <= 80 => *line += &format!("{word} "),
+                _ => lines.push(format!("{word} ")),
+            }
+        }
+        lines.iter().map(|line| format!("{:indent$}{}\n", "", line.trim_end())).collect::<String>()
+    };
+    entries.iter().map(|entry| wrapped(2, &entry.synopsis(usize::MAX)) + &wrapped(6, entry.help)).collect()
+}

@@ -82,6 +82,16 @@ pub const OPTIONS: [Entry<Flag>; 12] = [
 /// With any of these the compiler stops before linking.
 const NO_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 
+fn flag(start: &str, rest: &OsStr) -> OsString {
+    OsString::from_iter([start.as_ref(), rest])
+}
+
+/// A RUNPATH, unlike an RPATH, lets another installation's mpirun substitute its library.
+pub fn link_flags(libraries: &OsStr, abi: Abi) -> Vec<OsString> {
+    let library = flag("-l", abi.link_name().as_ref());
+    vec![flag("-L", libraries), flag("-Wl,-rpath,", libraries), "-Wl,--enable-new-dtags".into(), library]
+}
+
 pub fn run(language: Language, mut abi: Abi, arguments: Vec<OsString>) -> Result<u8> {
     let (mut named_compiler, mut query, mut passed) = (None, None, Vec::new());
     for argument in arguments {
@@ -103,15 +113,7 @@ pub fn run(language: Language, mut abi: Abi, arguments: Vec<OsString>) -> Result
 
     let installation = Installation::of_this_program()?;
     let (headers, libraries) = (installation.headers(abi).into_os_string(), installation.libraries().into_os_string());
-    let flag = |start: &str, rest: &OsStr| OsString::from_iter([start.as_ref(), rest]);
-    let mut compile_flags = vec![flag("-I", &headers)];
-    // A RUNPATH, unlike an RPATH, lets another installation's mpirun substitute its library.
-    let mut link_flags = vec![
-        flag("-L", &libraries),
-        flag("-Wl,-rpath,", &libraries),
-        "-Wl,--enable-new-dtags".into(),
-        flag("-l", abi.link_name().as_ref()),
-    ];
+    let (mut compile_flags, mut link_flags) = (vec![flag("-I", &headers)], link_flags(&libraries, abi));
     // With options alone, as in `mpicc -v`, a library would make the compiler look for `main`.
     let has_input = passed
         .iter()

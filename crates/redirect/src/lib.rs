@@ -1,15 +1,17 @@
 //! An auditor for the dynamic loader (rtld-audit(7)).
 //!
-//! `mpirun` puts Tutti's libraries first in `LD_LIBRARY_PATH`, but an RPATH or a full path outranks that. For the names
-//! of MPI libraries only, this takes those two ways away.
+//! `mpirun` puts Tutti's libraries first in `LD_LIBRARY_PATH`, but an RPATH or a full path outranks that, and a script
+//! may change it. So wherever the loader looks for an MPI library, this gives it the one beside this file.
 
-use std::ffi::{CStr, c_char, c_uint};
+use std::ffi::{CStr, CString, OsStr, c_char, c_uint};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+use std::sync::OnceLock;
 
-use tutti_job::Abi;
+use tutti_job::{Abi, Installation};
 
-/// From `<link.h>`: the name as it was asked for, and a candidate that an RPATH or a RUNPATH gave.
-const LA_SER_ORIG: c_uint = 0x01;
-const LA_SER_RUNPATH: c_uint = 0x04;
+/// The first that the process has asked for.
+static ABI: OnceLock<Abi> = OnceLock::new();
 
 /// Nothing here differs between versions of the interface.
 #[unsafe(no_mangle)]
@@ -17,16 +19,33 @@ extern "C" fn la_version(version: c_uint) -> c_uint {
     version
 }
 
-/// Returns the path for the loader to try, or null to have it skip this one.
+/// Is given the name as it was asked for, then each place where it might be. Returns the path for the loader to try.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn la_objsearch(path: *const c_char, _cookie: *mut usize, origin: c_uint) -> *const c_char {
+unsafe extern "C" fn la_objsearch(path: *const c_char, _cookie: *mut usize, _origin: c_uint) -> *const c_char {
     // SAFETY: the loader passes a string.
     let text = unsafe { CStr::from_ptr(path) }.to_bytes();
-    let file = text.rsplit(|&byte| byte == b'/').next().unwrap_or(text);
-    let is_mpi = Abi::ALL.iter().flat_map(|abi| abi.sonames()).any(|soname| soname.as_bytes() == file);
-    match origin {
-        LA_SER_ORIG if is_mpi => file.as_ptr().cast(),
-        LA_SER_RUNPATH if is_mpi => std::ptr::null(),
-        _ => path,
-    }
+    // The loader never frees it, and a process asks only a few times.
+    ours(OsStr::from_bytes(text).as_ref()).map_or(path, |ours| ours.into_raw())
+}
+
+fn ours(path: &Path) -> Option<CString> {
+    let name = path.file_name()?.to_str().filter(|name| name.starts_with("libmpi"))?;
+    let (abi, soname) = match ABI.get() {
+        // Programs open this to make global the symbols of the MPI that they are linked with.
+        Some(&abi) if name == "libmpi.so" => (abi, abi.sonames()[0]),
+        // Such a name with no version tells its ABI by what it is a link to.
+        _ => known_as(name)
+            .or_else(|| known_as(path.is_absolute().then(|| path.canonicalize())?.ok()?.file_name()?.to_str()?))?,
+    };
+    ABI.get_or_init(|| abi);
+    CString::new(Installation::of_this_library().ok()?.libraries().join(soname).into_os_string().into_vec()).ok()
+}
+
+/// From such as `libmpi.so.40`, `libmpi.so.40.30.4`, or `libmpi-0a1b2c3d.so.40.30.4` as wheels name their copies.
+fn known_as(file: &str) -> Option<(Abi, &'static str)> {
+    let (stem, version) = file.split_once(".so.")?;
+    let is_hash = |hash: &str| hash.len() == 8 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let stem = stem.split_once('-').filter(|halves| is_hash(halves.1)).map_or(stem, |halves| halves.0);
+    let mut sonames = Abi::ALL.into_iter().flat_map(|abi| abi.sonames().iter().map(move |&soname| (abi, soname)));
+    sonames.find(|known| known.1.split_once(".so.") == version.split('.').next().map(|major| (stem, major)))
 }

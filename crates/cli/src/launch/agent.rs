@@ -2,10 +2,11 @@
 //!
 //! The command line has only the host and the daemon's path. All that the user gave travels as data, past no shell.
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 use tutti_job::Installation;
@@ -19,7 +20,7 @@ use super::os;
 /// A daemon's first words. Whatever comes before them is from the user's shell, and is passed on.
 pub const GREETING: &str = concat!("\0Tutti ", env!("CARGO_PKG_VERSION"), " daemon\n");
 /// With no terminal to ask on, ssh must fail instead of waiting for a password.
-const SSH: &str = "ssh -x -T -o BatchMode=yes -o ConnectTimeout=10";
+const SSH_OPTIONS: &str = "-x -T -o BatchMode=yes -o ConnectTimeout=10";
 const SRUN: &str = "srun --nodes=1 --ntasks=1 --ntasks-per-node=1 --overlap --whole --mpi=none --quiet";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,12 +30,49 @@ pub enum Agent {
     Srun,
 }
 
+/// What the options say of how to reach other hosts.
+#[derive(Debug, Default)]
+pub struct Access {
+    /// The ways to use, or after `^` not to, as Open MPI or Hydra names them.
+    pub method: Option<String>,
+    pub command: Option<String>,
+    pub arguments: String,
+    pub is_flat: bool,
+}
+
+impl Access {
+    pub fn agent(&self, settings: &Settings, is_in_allocation: bool, is_needed: bool) -> Result<Agent> {
+        let (own, method) = (settings.show(Setting::Ssh), self.method.as_deref().unwrap_or("^"));
+        if !own.is_empty() {
+            return Ok(Agent::Shell(own));
+        }
+        let allows =
+            |names: &[&str]| method.split([',', '^']).any(|way| names.contains(&way)) != method.starts_with('^');
+        let may_use_ssh = allows(&["ssh", "rsh"]);
+        if is_in_allocation && allows(&["slurm"]) && (self.command.is_none() || !may_use_ssh) {
+            return Ok(Agent::Srun);
+        }
+        ensure!(
+            may_use_ssh || !is_needed,
+            "the launcher is {method:?}, but other hosts are reached by ssh, or in an allocation by slurm"
+        );
+        // Open MPI takes alternatives, and ssh takes the first value that it is given for an option.
+        let command =
+            self.command.iter().flat_map(|list| list.split(':')).map(str::trim).find(|first| !first.is_empty());
+        let (command, options) =
+            command.filter(|&command| command != "ssh").map_or(("ssh", SSH_OPTIONS), |command| (command, ""));
+        Ok(Agent::Shell([command, &self.arguments, options].join(" ")))
+    }
+}
+
 impl Agent {
-    pub fn choose(settings: &Settings, is_in_allocation: bool) -> Self {
-        match settings.show(Setting::Ssh) {
-            command if !command.is_empty() => Self::Shell(command),
-            _ if is_in_allocation => Self::Srun,
-            _ => Self::Shell(SSH.into()),
+    /// The variable that has the launchers of spawned jobs do alike, unless they would anyway.
+    pub fn for_offspring(&self) -> Option<(OsString, OsString)> {
+        let is_usual =
+            self.words().skip(1).eq(SSH_OPTIONS.split(' ')) && std::env::var_os("SLURM_JOB_NODELIST").is_none();
+        match self {
+            Self::Shell(command) if !is_usual => Some((Setting::Ssh.declaration().variable.into(), command.into())),
+            _ => None,
         }
     }
 

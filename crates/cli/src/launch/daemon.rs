@@ -11,6 +11,7 @@ use super::link::Link;
 use super::messages::{Branch, Launch, Message, Order, Report};
 use super::neighbor::Neighbor;
 use super::node::{Event, Node};
+use super::placement::Machine;
 use super::stdio::Input;
 use super::{os, status_for};
 
@@ -33,9 +34,11 @@ pub fn run() -> Result<u8> {
     let mut link =
         Link::new(io::stdin().as_fd().try_clone_to_owned()?, Some(io::stdout().as_fd().try_clone_to_owned()?))?;
     let mut branch = await_branch(&mut link)?;
-    let ((host, name), capacity) = (branch.hosts.remove(0), branch.placement.capacity_here());
-    link.send(&Message::Report(Report::Ready { host, capacity }));
-    let mut node = Node::grow(Some(host), branch, Some(Neighbor::new(link))).with_context(|| format!("on {name}"))?;
+    let (host, name) = branch.hosts.remove(0);
+    let machine = Machine::survey(&branch.placement).with_context(|| format!("on {name}"))?;
+    link.send(&Message::Report(Report::Ready { host, capacity: branch.placement.capacity(&machine) }));
+    let mut node =
+        Node::grow(Some(host), machine, branch, Some(Neighbor::new(link))).with_context(|| format!("on {name}"))?;
     if let Err(error) = serve(&mut node) {
         let (hosts, status, message) = (node.hosts(), status_for(&error), format!("on the host {name}: {error:#}"));
         parent(&mut node).link.send(&Message::Report(Report::Lost { hosts, status, message }));

@@ -1,8 +1,6 @@
 //! Reads lists of hosts: `--host`, hostfiles in Open MPI's and Hydra's syntax, and Slurm's allocation.
 
 use std::env;
-use std::fs::File;
-use std::io::Read;
 use std::net::IpAddr;
 use std::path::Path;
 
@@ -10,8 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use tutti_job::{MAX_LOCAL_RANKS, meaningful_lines, suggestion};
 
-/// A line for each core of a million is well within these.
-const LONGEST_FILE: u64 = 64 << 20;
+use super::read_text;
+
 const MOST_HOSTS: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -41,11 +39,7 @@ impl Hosts {
     }
 
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
-        let mut text = String::new();
-        let read = File::open(path).and_then(|file| file.take(LONGEST_FILE + 1).read_to_string(&mut text));
-        let len = read.with_context(|| format!("can't read the hostfile {}", path.display()))?;
-        ensure!(len as u64 <= LONGEST_FILE, "the hostfile {} is longer than {LONGEST_FILE} bytes", path.display());
-        self.add_lines(&text).with_context(|| path.display().to_string())
+        self.add_lines(&read_text("hostfile", path)?).with_context(|| path.display().to_string())
     }
 
     fn add_lines(&mut self, text: &str) -> Result<()> {
@@ -55,6 +49,13 @@ impl Hosts {
     }
 
     fn add_entry(&mut self, entry: &str) -> Result<()> {
+        let (name, slots) = Self::entry(entry)?;
+        self.0.entry(name).and_modify(|earlier| earlier.join(slots)).or_insert(slots);
+        Ok(())
+    }
+
+    /// The host that one line names.
+    pub fn entry(entry: &str) -> Result<(String, Slots)> {
         let spaced = entry.replace('=', " = ").to_ascii_lowercase();
         let mut words = spaced.split_whitespace();
         let first = words.next().unwrap_or_default();
@@ -82,8 +83,7 @@ impl Hosts {
             "{name:?} can't be the name of a host"
         );
         slots.count = slots.count.or(slots.most);
-        self.0.entry(name).and_modify(|earlier| earlier.join(slots)).or_insert(slots);
-        Ok(())
+        Ok((name, slots))
     }
 
     /// The allocation that this process is in, if any.

@@ -10,8 +10,10 @@ use tutti_job::{Exit, HostMap, Stage};
 
 use super::agent::Agent;
 use super::offspring::Pool;
-use super::placement::{Capacity, Placement};
+use super::placement::{Capacity, Cores, Placement};
+use super::routing::Routing;
 use super::stdio::Terminals;
+use crate::loader::Redirect;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
@@ -31,6 +33,8 @@ pub enum Message {
 pub struct Branch {
     pub hosts: Vec<(usize, String)>,
     pub agent: Agent,
+    /// Whether the root starts every daemon itself.
+    pub is_flat: bool,
     pub placement: Placement,
     /// In seconds, or 0 for ever.
     pub patience: u64,
@@ -57,21 +61,19 @@ pub struct Launch {
     pub pool: Pool,
     /// Each has its count of ranks.
     pub apps: Vec<App>,
-    /// What `-x` sets.
+    /// By rank, for those that a rankfile has.
+    pub cores: Vec<Option<Cores>>,
+    /// What the options set for every rank.
     pub variables: Vec<(OsString, OsString)>,
     /// The launcher's own, for other hosts.
     pub environment: Vec<(OsString, OsString)>,
     pub directory: Option<PathBuf>,
     pub terminals: Terminals,
+    pub routing: Routing,
+    pub redirect: Redirect,
+    /// As the setting has it.
+    pub universe: usize,
     pub reports_bindings: bool,
-}
-
-impl Launch {
-    /// A variable as the ranks will see it, but for what the launcher adds.
-    pub fn variable(&self, name: &str) -> Option<OsString> {
-        let set = self.variables.iter().rfind(|variable| variable.0 == name);
-        set.map(|variable| variable.1.clone()).or_else(|| std::env::var_os(name))
-    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

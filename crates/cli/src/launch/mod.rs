@@ -2,47 +2,58 @@
 
 mod agent;
 mod cards;
+mod choices;
 pub mod daemon;
 mod hosts;
 mod link;
-mod loader;
 mod messages;
 mod neighbor;
 mod node;
 mod offspring;
-mod options;
+pub mod options;
 #[allow(unsafe_code)]
 mod os;
 mod placement;
+mod rankfile;
 mod ranks;
+mod routing;
 mod stdio;
 mod watch;
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io;
-use std::os::fd::AsFd;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
 
 use anyhow::{Context, Error, Result, ensure};
-use indexmap::{IndexMap, IndexSet};
 use tutti_job::settings::{Setting, Settings};
-use tutti_job::{HostMap, MAX_RANKS};
 
-use self::agent::Agent;
-use self::hosts::{Hosts, Slots, is_this_host};
+use self::choices::Choices;
+use self::hosts::{Hosts, Slots};
 use self::messages::{Branch, Launch, Report};
 use self::node::{Event, Node};
 use self::offspring::{Pool, Spawner};
+pub use self::options::Parameters;
 use self::options::{Plan, Request};
-use self::placement::{Candidate, Capacity};
+pub use self::placement::words_for;
+use self::placement::{Capacity, Machine, Placement};
+use self::routing::Routing;
 use self::stdio::{Input, Terminals};
 use self::watch::Verdict;
+use crate::loader::{Missing, Redirect};
 use crate::{VERSION, answer, complain};
+
+/// The status that shells give when a program can't be run.
+pub const NOT_RUNNABLE: u8 = 126;
+/// In MiB. A line for each core of a million is well within it.
+const LONGEST_FILE: u64 = 64;
 
 pub fn run(arguments: Vec<OsString>) -> Result<u8> {
     match options::parse(&arguments)? {
-        Request::Help => answer(options::help()),
-        Request::Version => answer(format!("mpirun ({VERSION})\n")),
+        Request::Help(text) => answer(text),
+        // Horovod and others look for Open MPI's name here, to know which options to pass.
+        Request::Version => answer(format!("mpirun ({VERSION}), compatible with Open MPI 4.1 and 5\n")),
         Request::Launch(plan) => Ok(conclude(launch(*plan, None))),
     }
 }
@@ -66,18 +77,8 @@ fn conclude(verdict: Result<Verdict>) -> u8 {
     }
 }
 
-/// The program to run is missing.
-#[derive(Debug)]
-struct Missing(OsString);
-
-impl std::fmt::Display for Missing {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "can't find the program {:?}; give its path, or add its directory to PATH", self.0)
-    }
-}
-
 /// As shells have it.
-fn status_for(error: &Error) -> u8 {
+pub fn status_for(error: &Error) -> u8 {
     if error.is::<Missing>() { 127 } else { 1 }
 }
 
@@ -86,128 +87,107 @@ fn report(message: impl std::fmt::Display, status: u8) -> u8 {
     status
 }
 
-/// Every host that some app may use, and for each app its own, by their numbers.
-struct Choices {
-    names: IndexSet<String>,
-    by_app: Vec<Vec<(usize, Slots)>>,
-    here: Option<usize>,
-    /// By host: the ranks of the jobs that have spawned this one.
-    taken: Vec<usize>,
+/// Reads one of the user's files, which is a `kind`.
+fn read_text(kind: &str, path: &Path) -> Result<String> {
+    let (mut text, most) = (String::new(), LONGEST_FILE << 20);
+    let read = File::open(path).and_then(|file| file.take(most + 1).read_to_string(&mut text));
+    let len = read.with_context(|| format!("can't read the {kind} {}", path.display()))?;
+    ensure!(len as u64 <= most, "the {kind} {} is longer than {LONGEST_FILE} MiB", path.display());
+    Ok(text)
 }
 
-impl Choices {
-    /// An app that names no hosts has those of the app before it, or the allocation's, or this one.
-    fn new(plan: &Plan, allocation: Option<&Hosts>) -> Self {
-        let this_host = Hosts([(tutti_job::host_name(), Slots::default())].into());
-        let (mut choices, mut hosts) = (
-            Self { names: IndexSet::new(), by_app: Vec::new(), here: None, taken: Vec::new() },
-            allocation.unwrap_or(&this_host).clone(),
-        );
-        for (listed, filed) in &plan.hosts {
-            if !listed.0.is_empty() {
-                // A host on the command line has one slot, unless the hostfile or the allocation says otherwise.
-                let known = |name| [Some(filed), allocation].into_iter().find_map(|known| known?.0.get(name).copied());
-                let slots = |name, own: Slots| {
-                    own.count.map(|_| own).or(known(name)).unwrap_or(Slots { count: Some(1), ..own })
-                };
-                hosts = Hosts(listed.0.iter().map(|(name, &own)| (name.clone(), slots(name, own))).collect());
-            } else if !filed.0.is_empty() {
-                hosts = filed.clone();
-            }
-            let mut numbered = IndexMap::<_, Slots>::new();
-            for (name, &slots) in &hosts.0 {
-                // This host may have several names.
-                let is_here = is_this_host(name);
-                let number =
-                    choices.here.filter(|_| is_here).unwrap_or_else(|| choices.names.insert_full(name.clone()).0);
-                choices.here = choices.here.or(is_here.then_some(number));
-                numbered.entry(number).and_modify(|earlier| earlier.join(slots)).or_insert(slots);
-            }
-            choices.by_app.push(numbered.into_iter().collect());
-        }
-        choices
+/// A spawned job has the hosts of its elders in `pool`.
+fn choose_hosts(plan: &Plan, pool: Option<&Pool>, allocation: Option<Hosts>) -> Result<Choices> {
+    let mut usual = pool.map(Pool::hosts).or(allocation);
+    let is_wanted = usual.is_none() && plan.hosts.first().is_some_and(|(_, filed)| filed.0.is_empty());
+    if let Some(file) = plan.default_hostfile.as_ref().filter(|_| is_wanted) {
+        usual.insert(Hosts::default()).add_file(file)?;
     }
-
-    fn pool(&self, hosts: &HostMap) -> Pool {
-        let mut taken = self.taken.clone();
-        (0..hosts.size()).for_each(|rank| taken[hosts.host_of(rank)] += 1);
-        let slots: IndexMap<_, _> = self.by_app.iter().flatten().copied().collect();
-        Pool(slots.into_iter().map(|(host, slots)| (self.names[host].clone(), slots, taken[host])).collect())
-    }
-
-    /// Gives each app its count of ranks, and each rank its host.
-    fn map(&self, plan: &mut Plan, capacities: &[Capacity]) -> Result<HostMap> {
-        let (mut taken, mut all, is_lone) = (self.taken.clone(), Vec::new(), plan.apps.len() == 1);
-        for (app, hosts) in plan.apps.iter_mut().zip(&self.by_app) {
-            let candidate = |&(host, slots): &(usize, Slots)| Candidate {
-                name: &self.names[host],
-                slots,
-                capacity: capacities[host],
-                taken: taken[host],
-            };
-            let mapped = plan
-                .placement
-                .map(&hosts.iter().map(candidate).collect::<Vec<_>>(), app.ranks.or((!is_lone).then_some(1)))?;
-            app.ranks = Some(mapped.len());
-            all.extend(mapped.into_iter().map(|index| hosts[index].0).inspect(|&host| taken[host] += 1));
-            ensure!(all.len() <= MAX_RANKS, "a job has at most {MAX_RANKS} ranks");
-        }
-        Ok(all.into_iter().collect())
-    }
+    let mut choices = Choices::new(plan, usual.as_ref())?;
+    choices.taken = choices.names.iter().map(|name| pool.map_or(0, |pool| pool.taken_on(name))).collect();
+    Ok(choices)
 }
 
-fn launch(mut plan: Plan, mut spawner: Option<&mut Spawner>) -> Result<Verdict> {
-    let settings = Settings::read(std::env::vars_os().chain(plan.variables.clone())).map_err(Error::msg)?;
-    tutti_engine::coll::rules::Rules::read(&settings).map_err(Error::msg)?;
-    let allocation = Hosts::of_slurm()?;
-    let pool = spawner.as_mut().map(|spawner| std::mem::take(&mut spawner.pool)).filter(|pool| !pool.0.is_empty());
-    let inherited =
-        pool.as_ref().map(|pool| Hosts(pool.0.iter().map(|(name, slots, _)| (name.clone(), *slots)).collect()));
-    let (mut choices, placement) = (Choices::new(&plan, inherited.as_ref().or(allocation.as_ref())), plan.placement);
-    choices.taken = choices.names.iter().map(|name| pool.as_ref().map_or(0, |pool| pool.taken_on(name))).collect();
-    // What srun has started can have cores for a new job only in a step of its own.
-    if spawner.is_some() && pool.is_none() && allocation.is_some() && std::env::var_os("SLURM_STEP_ID").is_some() {
-        choices.here = None;
-    }
-    let mut capacities = vec![Capacity::default(); choices.names.len()];
-    choices.here.inspect(|&here| capacities[here] = placement.capacity_here());
-
-    // Where the ranks go may depend on the other hosts' hardware. If it doesn't, only those that get some are started.
-    let must_ask = |&(host, slots): &(usize, Slots)| Some(host) != choices.here && placement.needs_capacity(slots);
-    let known =
-        (!choices.by_app.iter().flatten().any(must_ask)).then(|| choices.map(&mut plan, &capacities)).transpose()?;
-    let is_started = |&(host, _): &(usize, String)| {
-        Some(host) != choices.here && known.as_ref().is_none_or(|map| map.ranks_on(host).next().is_some())
-    };
-    let others: Vec<_> = choices.names.iter().cloned().enumerate().filter(is_started).collect();
-    let (mut unready, has_others) = (others.len(), !others.is_empty());
-    let (agent, patience) = (Agent::choose(&settings, allocation.is_some()), settings.get(Setting::HostTimeout));
-    let mut node = Node::grow(choices.here, Branch { hosts: others, agent, placement, patience }, None)?;
+/// Notes the `capacities` of `unready` daemons' hosts. Gives a verdict if the job ends before they are all there.
+fn await_daemons(node: &mut Node, mut unready: usize, capacities: &mut [Capacity]) -> Result<Option<Verdict>> {
     while unready > 0 {
         match node.next(None)? {
             Some(Event::Report(Report::Ready { host, capacity })) => {
                 (capacities[host], unready) = (capacity, unready - 1)
             }
             Some(Event::Report(Report::Lost { status, message, .. })) => {
-                return Ok(Verdict { status, message: Some(message) });
+                return Ok(Some(Verdict { status, message: Some(message) }));
             }
             Some(Event::Signal(signal)) if os::ENDING.contains(&signal) => {
-                return Ok(Verdict { status: 128 + signal.as_raw() as u8, message: None });
+                return Ok(Some(Verdict { status: 128 + signal.as_raw() as u8, message: None }));
             }
             _ => {}
         }
     }
-    let hosts = known.map_or_else(|| choices.map(&mut plan, &capacities), Ok)?;
+    Ok(None)
+}
 
+/// Where the job's output and errors go.
+fn sinks(routing: &Routing) -> Result<[OwnedFd; 2]> {
+    let sink = |stream, own: std::os::fd::BorrowedFd<'_>| {
+        anyhow::Ok(routing.common_file(stream)?.map_or_else(|| own.try_clone_to_owned(), |file| Ok(file.into()))?)
+    };
+    Ok([sink(0, io::stdout().as_fd())?, sink(1, io::stderr().as_fd())?])
+}
+
+fn launch(mut plan: Plan, mut spawner: Option<&mut Spawner>) -> Result<Verdict> {
+    let settings = Settings::read(std::env::vars_os().chain(plan.variables.clone())).map_err(Error::msg)?;
+    tutti_engine::coll::rules::Rules::read(&settings).map_err(Error::msg)?;
+    let allocation = Hosts::of_slurm()?;
+    let is_in_allocation = allocation.is_some();
+    let pool = spawner.as_mut().map(|spawner| std::mem::take(&mut spawner.pool)).filter(|pool| !pool.0.is_empty());
+    let (mut choices, placement) = (choose_hosts(&plan, pool.as_ref(), allocation)?, plan.placement.clone());
+    // What srun has started can have cores for a new job only in a step of its own.
+    if spawner.is_some() && pool.is_none() && is_in_allocation && std::env::var_os("SLURM_STEP_ID").is_some() {
+        choices.here = None;
+    }
+    let has_part = choices.by_app.iter().flatten().any(|host| Some(host.0) == choices.here);
+    let machine = if has_part { Machine::survey(&placement) } else { Machine::survey(&Placement::default()) }?;
+    let mut capacities = vec![Capacity::default(); choices.names.len()];
+    choices.here.inspect(|&here| capacities[here] = placement.capacity(&machine));
+
+    // Where the ranks go may depend on the other hosts' hardware. If it doesn't, only those that get some are started.
+    let must_ask =
+        |&(host, slots): &(usize, Slots)| Some(host) != choices.here && placement.fixed_slots(slots).is_none();
+    let known =
+        (!choices.by_app.iter().flatten().any(must_ask)).then(|| choices.map(&mut plan, &capacities)).transpose()?;
+    let is_started = |&(host, _): &(usize, String)| {
+        Some(host) != choices.here && known.as_ref().is_none_or(|map| map.ranks_on(host).next().is_some())
+    };
+    let others: Vec<_> = choices.names.iter().cloned().enumerate().filter(is_started).collect();
+    let (daemons, has_others) = (others.len(), !others.is_empty());
+    let agent = plan.access.agent(&settings, is_in_allocation, has_others)?;
+    plan.variables.extend(agent.for_offspring());
+    let (is_flat, patience) = (plan.access.is_flat, settings.get(Setting::HostTimeout));
+    let mut node =
+        Node::grow(choices.here, machine, Branch { hosts: others, agent, is_flat, placement, patience }, None)?;
+    if let Some(verdict) = await_daemons(&mut node, daemons, &mut capacities)? {
+        return Ok(verdict);
+    }
+    let hosts = known.map_or_else(|| choices.map(&mut plan, &capacities), Ok)?;
+    if let Some(reader) = plan.routing.reader.filter(|&reader| reader >= hosts.size()) {
+        anyhow::bail!("--stdin is {reader}, but the last rank is {}", hosts.size() - 1);
+    }
+
+    let sinks = sinks(&plan.routing)?;
     let mut launch = Launch {
         pool: choices.pool(&hosts),
         id: u64::from_ne_bytes(tutti_job::system::random_bytes()?),
         hosts: hosts.clone(),
         apps: plan.apps,
+        cores: plan.pins.into_iter().map(|pin| pin.cores).collect(),
         variables: plan.variables,
         environment: if has_others { std::env::vars_os().collect() } else { Vec::new() },
         directory: has_others.then(std::env::current_dir).transpose().context("can't tell the current directory")?,
-        terminals: Terminals::of_this_process(),
+        terminals: Terminals::of_this_process(&plan.routing),
+        routing: plan.routing,
+        redirect: Redirect::of(&settings),
+        universe: settings.get(Setting::UniverseSize) as usize,
         reports_bindings: plan.reports_bindings,
     };
     let input = match spawner {
@@ -218,7 +198,6 @@ fn launch(mut plan: Plan, mut spawner: Option<&mut Spawner>) -> Result<Verdict> 
         }
         None => Input::Own,
     };
-    let sinks = [io::stdout().as_fd().try_clone_to_owned()?, io::stderr().as_fd().try_clone_to_owned()?];
     node.launch(launch.into(), input, sinks)?;
     let names: Vec<_> = choices.names.into_iter().collect();
     let verdict =

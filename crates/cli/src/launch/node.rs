@@ -18,6 +18,7 @@ use super::messages::{Branch, Launch, Message, Order, Report};
 use super::neighbor::Neighbor;
 use super::offspring::Offspring;
 use super::os::{self, Signals};
+use super::placement::Machine;
 use super::ranks::Ranks;
 use super::stdio::{Input, Output, Relay};
 
@@ -49,6 +50,7 @@ enum Source {
 pub struct Node {
     /// Its number in the job, unless the root's host has no part in that.
     host: Option<usize>,
+    machine: Machine,
     branch: Branch,
     pub signals: Signals,
     pub parent: Option<Neighbor>,
@@ -70,16 +72,19 @@ pub struct Node {
 
 impl Node {
     /// Starts daemons on the hosts of `branch`, which doesn't have this one.
-    pub fn grow(host: Option<usize>, branch: Branch, parent: Option<Neighbor>) -> Result<Self> {
+    pub fn grow(host: Option<usize>, machine: Machine, branch: Branch, parent: Option<Neighbor>) -> Result<Self> {
         let signals = Signals::take_over()?;
-        let parts = branch.hosts.chunks(branch.hosts.len().div_ceil(FAN_OUT).max(1));
-        let start =
-            |hosts: &[_]| Child::start(Branch { hosts: hosts.into(), agent: branch.agent.clone(), ..branch }).map(Some);
+        let parts = branch.hosts.chunks(if branch.is_flat { 1 } else { branch.hosts.len().div_ceil(FAN_OUT).max(1) });
+        let start = |hosts: &[_]| {
+            let (agent, placement) = (branch.agent.clone(), branch.placement.clone());
+            Child::start(Branch { hosts: hosts.into(), agent, placement, ..branch }).map(Some)
+        };
         let children = parts.map(start).collect::<Result<_>>()?;
         let (cards, hosts, ranks, output, events, calls_the_roll, is_suspended, is_finishing) = Default::default();
         let next_heartbeat = Instant::now() + HEARTBEAT;
         Ok(Self {
             host,
+            machine,
             branch,
             signals,
             parent,
@@ -104,7 +109,9 @@ impl Node {
         let (mut relay, mut input) = (Relay::new(sinks, launch.terminals)?, Some(input));
         for child in self.children.iter_mut().flatten() {
             relay.add_host([child.neighbor.receive_stream(1)?, child.neighbor.receive_stream(2)?])?;
-            if let Some(input) = input.take_if(|_| child.has(launch.hosts.host_of(0))) {
+            if let Some(input) =
+                input.take_if(|_| launch.routing.reader.is_some_and(|rank| child.has(launch.hosts.host_of(rank))))
+            {
                 child.neighbor.send_stream(0, relay.open_input(input)?);
             }
         }
@@ -114,7 +121,7 @@ impl Node {
                 .listen(launch.id, host)
                 .and_then(|()| self.offspring.listen(&launch, host))
                 .or_else(|error| if self.is_alone() { Ok(()) } else { Err(error) })?;
-            self.ranks = Some(Ranks::start(&launch, host, &self.branch.placement, input, &mut relay)?);
+            self.ranks = Some(Ranks::start(&launch, host, &self.branch.placement, &self.machine, input, &mut relay)?);
         }
         (self.hosts, self.output) = (launch.hosts, Some(relay.start()?));
         self.attend(Source::Parent)

@@ -24,6 +24,10 @@ use super::options::Plan;
 pub struct Pool(pub Vec<(String, Slots, usize)>);
 
 impl Pool {
+    pub fn hosts(&self) -> Hosts {
+        Hosts(self.0.iter().map(|(name, slots, _)| (name.clone(), *slots)).collect())
+    }
+
     pub fn taken_on(&self, host: &str) -> usize {
         self.0.iter().find(|entry| entry.0 == host).map_or(0, |entry| entry.2)
     }

@@ -108,6 +108,17 @@ pub fn describe(signal: i32) -> String {
     format!("signal {signal} ({})", unsafe { std::ffi::CStr::from_ptr(libc::strsignal(signal)) }.to_string_lossy())
 }
 
+/// The local time, such as "Sat Jan  2 14:05:09 2027".
+pub fn date() -> String {
+    let (mut parts, mut text) = (MaybeUninit::zeroed(), [0_u8; 64]);
+    // SAFETY: the first call fills in the parts, for which zeroes are valid too, and the second keeps within the text.
+    let len = unsafe {
+        libc::localtime_r(&libc::time(ptr::null_mut()), parts.as_mut_ptr());
+        libc::strftime(text.as_mut_ptr().cast(), text.len(), c"%a %b %e %T %Y".as_ptr(), parts.as_ptr())
+    };
+    String::from_utf8_lossy(&text[..len]).into()
+}
+
 /// From `<fcntl.h>`.
 const F_SETSIG: i32 = 10;
 /// What the launcher needs besides the ranks' descriptors and its daemons'.

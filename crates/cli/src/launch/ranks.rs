@@ -1,28 +1,28 @@
 //! The ranks on this host.
 
 use std::ffi::OsString;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::path::{self, Path, PathBuf};
+use std::path::{self, PathBuf};
 use std::process::Command;
+use std::time::Instant;
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rustix::process::Pid;
-use tutti_job::settings::Settings;
 use tutti_job::spawn::App;
-use tutti_job::topology::{Topology, usable_cores};
 use tutti_job::{Roster, Stage, host_name};
 
 use super::messages::{Launch, Report};
 use super::os::Family;
-use super::placement::Placement;
+use super::placement::{Machine, Placement};
+use super::routing::Source;
 use super::stdio::{Input, Relay};
-use super::{Missing, loader, report};
+use super::{NOT_RUNNABLE, report};
+use crate::loader::Surroundings;
 
-/// The status that shells give when a program can't be run.
-const NOT_RUNNABLE: u8 = 126;
 /// Its output, its errors, and its connection for cards if the job has several hosts.
 const DESCRIPTORS_PER_RANK: [usize; 2] = [2, 3];
+/// As under Hydra, what a Fortran rank has printed is not lost when the job is ended.
+const UNBUFFERED_FORTRAN: &str = "GFORTRAN_UNBUFFERED_PRECONNECTED";
 
 pub struct Ranks {
     pub roster: Roster,
@@ -30,16 +30,16 @@ pub struct Ranks {
 }
 
 impl Ranks {
-    /// `input` is for rank 0, if that is here.
+    /// `input` is for the rank that reads it, if that is here.
     pub fn start(
         launch: &Launch,
         host: usize,
         placement: &Placement,
+        machine: &Machine,
         mut input: Option<Input>,
         relay: &mut Relay,
     ) -> Result<Self> {
-        let settings = Settings::read(std::env::vars_os().chain(launch.variables.clone())).map_err(Error::msg)?;
-        let roster = Roster::create(launch.id, launch.hosts.clone(), host, usable_cores());
+        let roster = Roster::create(launch.id, launch.hosts.clone(), host, machine.usable_cores);
         let roster = roster.context("can't make the job's shared memory")?;
         let (ranks, mut programs, mut first) = (roster.ranks(), Vec::new(), 0);
         for (number, app) in launch.apps.iter().enumerate() {
@@ -48,26 +48,32 @@ impl Ranks {
             // An app's program need only be on its own hosts.
             programs.extend(
                 (count > 0)
-                    .then(|| Program::prepare(app, launch, &settings))
+                    .then(|| Program::prepare(app, launch))
                     .transpose()?
                     .map(|program| (app.number.unwrap_or(number), program, count)),
             );
             first = end;
         }
-        let shares = placement.bind(ranks.len(), Topology::of_this_process);
-        shares.iter().enumerate().for_each(|(local_rank, share)| roster.set_locality(local_rank, share.1));
+        let pinned: Vec<_> = ranks.iter().map(|&rank| launch.cores.get(rank as usize)?.as_ref()).collect();
+        let shares = placement.bind(&pinned, &machine.topology)?;
+        for (local_rank, share) in shares.iter().enumerate() {
+            roster.set_locality(local_rank, machine.topology.locality(|processor| share.contains(&processor)));
+        }
 
-        let descriptors = DESCRIPTORS_PER_RANK[usize::from(ranks.len() < launch.hosts.size())];
+        let (routing, size, start) = (&launch.routing, launch.hosts.size(), Instant::now());
+        let descriptors = DESCRIPTORS_PER_RANK[usize::from(ranks.len() < size)] + routing.own_files();
         let mut family = Family::new(roster.descriptor(), descriptors * ranks.len())?;
         let programs =
             programs.iter().flat_map(|(number, program, count)| std::iter::repeat_n((*number, program), *count));
-        for (local_rank, ((app_number, program), (share, _))) in programs.zip(&shares).enumerate() {
+        for (local_rank, ((app_number, program), share)) in programs.zip(&shares).enumerate() {
             let (rank, mut command) = (ranks[local_rank] as usize, program.command());
             if launch.reports_bindings {
                 report(format_args!("rank {rank} on {} has {}", host_name(), describe(share)), 0);
             }
-            let place = roster.environment(rank, app_number).map(|(name, value)| (name.into(), value.into()));
-            let variables = program.variables.iter().cloned().chain(place);
+            let place =
+                roster.environment(rank, app_number).into_iter().chain(peers_variables(launch, &roster, local_rank));
+            let variables =
+                program.variables.iter().cloned().chain(place.map(|(name, value)| (name.into(), value.into())));
             let failure = || format!("can't start {} as rank {rank}", program.path.display());
             let explain = |error| {
                 roster.set_stage(local_rank, Stage::Aborted);
@@ -77,7 +83,9 @@ impl Ranks {
                     NOT_RUNNABLE
                 }
             };
-            relay.connect(input.take_if(|_| rank == 0), &mut command).with_context(failure)?;
+            let route = |stream| routing.route(Source { rank, size, host, stream, start });
+            let input = input.take_if(|_| Some(rank) == routing.reader);
+            relay.connect(input, routing.merges, route, &mut command).with_context(failure)?;
             family.spawn(command, variables, share, explain).with_context(failure)?;
         }
         Ok(Self { roster, family })
@@ -99,6 +107,24 @@ impl Ranks {
     }
 }
 
+/// What Open MPI's and Hydra's launchers tell a rank.
+fn peers_variables(
+    launch: &Launch,
+    roster: &Roster,
+    local_rank: usize,
+) -> impl Iterator<Item = (&'static str, String)> {
+    let size = launch.hosts.size();
+    let facts: [(&[&str], _); 6] = [
+        (&["OMPI_COMM_WORLD_RANK", "PMI_RANK"], roster.ranks()[local_rank] as usize),
+        (&["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"], size),
+        (&["OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_NODE_RANK", "MPI_LOCALRANKID"], local_rank),
+        (&["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"], roster.ranks().len()),
+        (&["OMPI_UNIVERSE_SIZE"], size.max(if launch.universe > 0 { launch.universe } else { roster.cores() })),
+        (&["OMPI_NUM_APP_CTX"], launch.apps.len()),
+    ];
+    facts.into_iter().flat_map(|(names, value)| names.iter().map(move |&name| (name, value.to_string())))
+}
+
 /// Such as "processors 0-3,8".
 fn describe(share: &[usize]) -> String {
     let mut sorted = share.to_vec();
@@ -116,17 +142,18 @@ struct Program<'a> {
 }
 
 impl<'a> Program<'a> {
-    fn prepare(app: &'a App, launch: &Launch, settings: &Settings) -> Result<Self> {
-        let mut variables = [&launch.variables[..], &app.variables].concat();
+    fn prepare(app: &'a App, launch: &Launch) -> Result<Self> {
+        let unbuffered =
+            std::env::var_os(UNBUFFERED_FORTRAN).is_none().then(|| (UNBUFFERED_FORTRAN.into(), "y".into()));
+        let mut variables = [unbuffered.as_slice(), &launch.variables, &app.variables].concat();
         if let Some(directory) = &app.directory {
             ensure!(directory.is_dir(), "-wdir is {directory:?}, which is not a directory");
             variables.push(("PWD".into(), path::absolute(directory)?.into()));
         }
-        let find = |word: &OsString| find_program(Path::new(word), app, launch);
-        let path = find(&app.words[0]).with_context(|| Missing(app.words[0].clone()))?;
-        // The MPI program may be an argument of another, as in `numactl ./solver`.
-        let programs = app.words.iter().take(loader::WORDS_EXAMINED).filter_map(find);
-        variables.extend(loader::variables(programs, launch, settings)?);
+        let surroundings =
+            Surroundings { variables: &variables, path: app.path.as_deref(), directory: app.directory.as_deref() };
+        let path = surroundings.find(&app.words[0])?;
+        variables.extend(surroundings.redirection(&app.words, launch.redirect)?);
         Ok(Self { app, path, variables })
     }
 
@@ -140,17 +167,4 @@ impl<'a> Program<'a> {
         }
         command
     }
-}
-
-/// Looks in the app's own path and in `PATH` for a bare name, then in the app's directory, then in ours.
-fn find_program(name: &Path, app: &App, launch: &Launch) -> Option<PathBuf> {
-    let is_bare = !name.as_os_str().as_encoded_bytes().contains(&b'/');
-    let search_path: Vec<_> = app.path.clone().into_iter().chain(launch.variable("PATH").filter(|_| is_bare)).collect();
-    let is_runnable =
-        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-    let in_path =
-        search_path.iter().flat_map(std::env::split_paths).map(|directory| directory.join(name)).find(is_runnable);
-    let nearby =
-        || app.directory.iter().map(|directory| directory.join(name)).chain([name.into()]).find(|path| path.is_file());
-    path::absolute(in_path.or_else(nearby)?).ok()
 }

@@ -1,4 +1,4 @@
-//! The ranks' standard streams. Input goes to rank 0, and output comes back in whole lines.
+//! The ranks' standard streams. Input goes to one rank, and output comes back in whole lines.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, PipeWriter, Read, Write};
@@ -13,6 +13,8 @@ use rustix::io::Errno;
 use rustix::pty::{self, OpenptFlags};
 use rustix::{stdio, termios};
 
+use super::routing::{Route, Routing};
+
 /// A longer line is passed on in pieces, so that output with no newlines takes bounded memory.
 const LONGEST_LINE: usize = 4 << 20;
 /// On a terminal, an unfinished line is shown after this much silence: it may be a prompt.
@@ -22,7 +24,7 @@ const LINGER: Duration = Duration::from_secs(1);
 /// The key of the event that says that the ranks have ended.
 const ENDED: u64 = u64::MAX;
 
-/// Where rank 0's input comes from.
+/// Where the job's input comes from.
 pub enum Input {
     Own,
     Pipe(OwnedFd),
@@ -33,10 +35,12 @@ pub enum Input {
 pub struct Terminals([Option<(u16, u16)>; 2]);
 
 impl Terminals {
-    pub fn of_this_process() -> Self {
+    /// A stream that goes only to files has none.
+    pub fn of_this_process(routing: &Routing) -> Self {
+        let size = |stream, to| termios::tcgetwinsize(to).ok().filter(|_| routing.shows(stream));
         Self(
-            [stdio::stdout(), stdio::stderr()]
-                .map(|to| termios::tcgetwinsize(to).ok().map(|size| (size.ws_row, size.ws_col))),
+            [size(0, stdio::stdout()), size(1, stdio::stderr())]
+                .map(|size| size.map(|size| (size.ws_row, size.ws_col))),
         )
     }
 }
@@ -48,6 +52,7 @@ struct Stream {
     sink: usize,
     is_interactive: bool,
     unfinished: Vec<u8>,
+    route: Option<Route>,
 }
 
 pub struct Relay {
@@ -57,7 +62,7 @@ pub struct Relay {
     sinks: [OwnedFd; 2],
     terminals: Terminals,
     readiness: OwnedFd,
-    /// Leads to rank 0, if the launcher's input is a terminal.
+    /// Leads to a rank, if the launcher's input is a terminal.
     typed_input: Option<PipeWriter>,
     /// The first failure to write, unless it was only that the reader had gone.
     failure: Option<io::Error>,
@@ -89,28 +94,36 @@ impl Relay {
         })
     }
 
-    pub fn connect(&mut self, input: Option<Input>, command: &mut Command) -> io::Result<()> {
+    /// `route` says what is done with each of the rank's streams.
+    pub fn connect(
+        &mut self,
+        input: Option<Input>,
+        merges: bool,
+        route: impl Fn(usize) -> anyhow::Result<Option<Route>>,
+        command: &mut Command,
+    ) -> anyhow::Result<()> {
         // Opened here, since the rank has the user's limit on open files before it closes the launcher's.
         command.stdin(input.map_or_else(|| File::open("/dev/null").map(Into::into), |input| self.open_input(input))?);
-        command.stdout(self.add_rank_stream(0)?).stderr(self.add_rank_stream(1)?);
+        let output = self.add_rank_stream(0, route(0)?)?;
+        command.stderr(if merges { output.try_clone()? } else { self.add_rank_stream(1, route(1)?)? }).stdout(output);
         Ok(())
     }
 
     /// Returns the rank's end. That is a terminal if the sink leads to one, so the rank's C library writes each line at once.
-    fn add_rank_stream(&mut self, sink: usize) -> io::Result<OwnedFd> {
+    fn add_rank_stream(&mut self, sink: usize, route: Option<Route>) -> io::Result<OwnedFd> {
         let (ours, theirs) = match self.terminals.0[sink].map(terminal_of_size) {
             Some(Ok(ends)) => ends,
             _ => io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?,
         };
-        self.add_stream(ours, sink).map(|()| theirs)
+        self.add_stream(ours, sink, route).map(|()| theirs)
     }
 
     /// Takes in the output and the errors of another host.
     pub fn add_host(&mut self, streams: [OwnedFd; 2]) -> io::Result<()> {
-        streams.into_iter().enumerate().try_for_each(|(sink, from)| self.add_stream(from, sink))
+        streams.into_iter().enumerate().try_for_each(|(sink, from)| self.add_stream(from, sink, None))
     }
 
-    fn add_stream(&mut self, from: OwnedFd, sink: usize) -> io::Result<()> {
+    fn add_stream(&mut self, from: OwnedFd, sink: usize, route: Option<Route>) -> io::Result<()> {
         rustix::io::ioctl_fionbio(&from, true)?;
         epoll::add(
             &self.readiness,
@@ -119,7 +132,7 @@ impl Relay {
             epoll::EventFlags::IN,
         )?;
         let is_interactive = self.terminals.0[sink].is_some();
-        self.streams.push(Stream { from: Some(from.into()), sink, is_interactive, unfinished: Vec::new() });
+        self.streams.push(Stream { from: Some(from.into()), sink, is_interactive, unfinished: Vec::new(), route });
         self.open += 1;
         Ok(())
     }
@@ -215,7 +228,18 @@ impl Relay {
 
     fn pass_on(&mut self, index: usize, len: usize) {
         let stream = &mut self.streams[index];
-        let written = write_all(self.sinks[stream.sink].as_fd(), stream.unfinished.drain(..len).as_slice());
+        let (sink, mut complete) = (self.sinks[stream.sink].as_fd(), stream.unfinished.drain(..len));
+        let written = match &mut stream.route {
+            None => write_all(sink, complete.as_slice()),
+            Some(route) => {
+                let mut bytes = complete.by_ref().collect();
+                if let Err(error) = route.take(&mut bytes, stream.from.is_none()) {
+                    self.failure.get_or_insert(error);
+                }
+                write_all(sink, &bytes)
+            }
+        };
+        drop(complete);
         match written {
             Ok(()) => {}
             // As in `mpirun ... | head`. The rank learns of it at its next write, as it would in a pipeline.
