@@ -1,7 +1,7 @@
-# The logic is in xtask/. ARGS chooses among benchmarks or suites, as in `make bench ARGS=short`.
+# The logic is in xtask/. ARGS chooses among benchmarks, suites or rungs, as in `make bench ARGS=short`.
 PREFIX ?= /usr/local
 
-.PHONY: all demo install test cluster-test simulate bench conformance docs
+.PHONY: all demo install test cluster-test simulate bench conformance ladder docs
 
 all:
 	cargo xtask stage
@@ -18,5 +18,5 @@ cluster-test: all
 simulate:
 	cargo run --locked --release --package tutti-simulator
 
-demo bench conformance docs:
+demo bench conformance ladder docs:
 	cargo xtask $@ $(ARGS)

@@ -5,13 +5,17 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use tutti_job::Installation;
 
+/// A time limit. Add the program and its arguments.
+pub fn limited(seconds: u32) -> Command {
+    let mut command = Command::new("timeout");
+    command.args(["-k", "5", &seconds.to_string()]);
+    command
+}
+
 /// An `mpirun` under a time limit. Add the program and its arguments, then [`Finish::finish`] it.
 pub fn mpirun(installation: &Installation, ranks: usize, seconds: u32) -> Command {
-    let mut command = Command::new("timeout");
-    command
-        .args(["-k", "5", &seconds.to_string()])
-        .arg(installation.program("mpirun"))
-        .args(["-n", &ranks.to_string()]);
+    let mut command = limited(seconds);
+    command.arg(installation.program("mpirun")).args(["-n", &ranks.to_string()]);
     command
 }
 

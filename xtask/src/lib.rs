@@ -7,8 +7,10 @@ pub mod bench;
 pub mod conformance;
 pub mod install;
 mod job;
+pub mod ladder;
 pub mod packages;
 mod programs;
+mod tally;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

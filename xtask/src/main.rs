@@ -4,7 +4,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Result, bail};
 use tutti_job::Abi;
 use xtask::install::{install, stage};
-use xtask::{Run, bench, conformance, source, work_directory};
+use xtask::{Run, bench, conformance, ladder, source, work_directory};
 
 fn main() -> ExitCode {
     run().map_or_else(|error| (eprintln!("error: {error:#}"), ExitCode::FAILURE).1, |()| ExitCode::SUCCESS)
@@ -19,9 +19,11 @@ fn run() -> Result<()> {
         ["demo"] => demo(),
         ["bench", words @ ..] => bench::run(words),
         ["conformance", suites @ ..] => conformance::run(suites),
+        ["ladder", rungs @ ..] => ladder::run(rungs),
         ["docs"] => Ok(std::fs::write(source("docs/coverage.md"), tutti_api::coverage_page())?),
         _ => bail!(
-            "usage: cargo xtask stage [ABI] | install PREFIX | demo | bench [CASE]... | conformance [SUITE]... | docs"
+            "usage: cargo xtask stage [ABI] | install PREFIX | demo | bench [CASE]... | conformance [SUITE]... \
+             | ladder [quick] [control] [RUNG[:ABI]]... | docs"
         ),
     }
 }

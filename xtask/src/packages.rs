@@ -1,14 +1,16 @@
-//! Other people's programs, which the benchmarks and the conformance suites install on first use.
+//! Other people's programs, which the benchmarks, the ladder and the conformance suites install on first use.
 //!
-//! They go under `$MPI_PEERS`, or else `~/.cache/mpi-peers`, and never into the repository.
+//! Debian's packages go into the system, and the rest under `$MPI_PEERS`, or else `~/.cache/mpi-peers`.
 
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
 
-use crate::Run;
+use crate::{Finish, Run};
 
 /// The directory `name`, which `fill` is asked to create unless an earlier run has finished doing so.
 pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
@@ -28,7 +30,8 @@ pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<Path
     Ok(directory)
 }
 
-fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
+/// An environment of packages from conda-forge.
+pub fn conda(name: &str, packages: &[impl AsRef<OsStr>]) -> Result<PathBuf> {
     cached(name, |prefix| {
         fs::remove_dir(prefix)?;
         Command::new("micromamba").args(["create", "-yq", "-c", "conda-forge", "-p"]).arg(prefix).args(packages).run()
@@ -36,7 +39,7 @@ fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
 }
 
 /// A virtual environment.
-pub fn python(name: &str, requirements: &[&str]) -> Result<PathBuf> {
+pub fn python(name: &str, requirements: &[impl AsRef<OsStr>]) -> Result<PathBuf> {
     cached(name, |prefix| {
         Command::new("python3").args(["-m", "venv"]).arg(prefix).run()?;
         Command::new(prefix.join("bin/pip")).args(["install", "-q"]).args(requirements).run()
@@ -56,14 +59,24 @@ pub fn mvapich() -> Result<PathBuf> {
     conda("mvapich", &["mvapich=4.1"])
 }
 
-/// Parallel HDF5 with h5py, and PnetCDF, built for MPICH.
-pub fn file_formats() -> Result<PathBuf> {
-    conda("formats", &["python=3.12", "mpich", "mpi4py", "h5py=*=mpi_mpich_*", "libpnetcdf=*=mpi_mpich_*"])
-}
-
 /// It brings the Intel MPI Benchmarks.
 pub fn intel_mpi() -> Result<PathBuf> {
     python("impi", &["impi-rt", "impi-devel"])
+}
+
+/// Installs those of Debian's `packages` that are missing, which needs root.
+pub fn debian(packages: impl IntoIterator<Item = String>) -> Result<()> {
+    let mut missing: BTreeSet<_> = packages.into_iter().collect();
+    let query = ["--show", "--showformat=${db:Status-Status} ${Package}\n"];
+    let known = Command::new("dpkg-query").args(query).args(&missing).finish()?.output;
+    missing.retain(|package| !known.lines().any(|line| line.strip_prefix("installed ") == Some(package)));
+    if missing.is_empty() {
+        return Ok(());
+    }
+    eprintln!("installing {missing:?}");
+    let mut apt = Command::new("apt-get");
+    apt.args(["install", "-yqq", "--no-install-recommends", "--no-remove"]).args(missing);
+    apt.env("DEBIAN_FRONTEND", "noninteractive").read().map(drop).context("run `apt-get update`, then this, as root")
 }
 
 /// Unpacks the upstream source of a package in a Debian `release`, from the mirror that this system uses. It needs

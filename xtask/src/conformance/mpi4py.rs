@@ -1,12 +1,12 @@
-//! mpi4py's test suite. Its wheel uses the MPICH ABI, and a build from source the standard one.
+//! mpi4py's test suite. Its wheel has modules for the two vendors' ABIs, and a build from source uses the standard one.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
-use tutti_job::Installation;
+use anyhow::{Result, ensure};
+use tutti_job::{Abi, Installation};
 
 use super::{Tally, Verdict};
 use crate::packages::{cached, python, unpack};
@@ -18,7 +18,11 @@ pub const REQUIREMENT: &str = "mpi4py==4.1.2";
 const FUTURES: &str = "futures";
 
 pub fn run_wheel(tutti: &Installation, tally: &mut Tally) -> Result<()> {
-    run(tutti, &wheel()?, tally)
+    run(tutti, Abi::Mpich, &wheel()?, tally)
+}
+
+pub fn run_open_mpi(tutti: &Installation, tally: &mut Tally) -> Result<()> {
+    run(tutti, Abi::OpenMpi, &wheel()?, tally)
 }
 
 fn wheel() -> Result<PathBuf> {
@@ -36,10 +40,28 @@ pub fn run_source(tutti: &Installation, tally: &mut Tally) -> Result<()> {
     let classes = ["REVOKED", "PROC_FAILED", "PROC_FAILED_PENDING"].map(|class| format!("ERR_{class}"));
     let flags: String = calls.iter().chain(&classes).map(|name| format!(" -DPyMPI_HAVE_MPIX_{name}=1")).collect();
     pip.env("MPICC", tutti.program("mpicc")).env("CFLAGS", format!("-O0 -g0{flags}")).run()?;
-    run(tutti, &environment, tally)
+    run(tutti, Abi::Standard, &environment, tally)
 }
 
-fn run(tutti: &Installation, environment: &Path, tally: &mut Tally) -> Result<()> {
+fn launch(tutti: &Installation, abi: Abi, ranks: usize) -> Command {
+    let mut job = mpirun(tutti, ranks, 240);
+    // The wheel takes the first library that it finds, and it looks for MPICH's first.
+    job.envs((abi == Abi::OpenMpi).then_some(("MPI4PY_LIBMPI", abi.sonames()[0])));
+    job
+}
+
+/// The suite switches tests off for the vendors that it knows, and passes under any MPI.
+fn check_identity(tutti: &Installation, abi: Abi, python: &Path) -> Result<()> {
+    let script = "from mpi4py import MPI; print(MPI.get_vendor()[0], MPI.Get_library_version())";
+    let said = launch(tutti, abi, 1).arg(python).args(["-c", script]).read()?;
+    let is_ours = said.starts_with("unknown Tutti") && said.contains(&format!("{} ABI", abi.name()));
+    ensure!(is_ours, "mpi4py should have an unknown vendor and Tutti's {} ABI, but has {said}", abi.name());
+    Ok(())
+}
+
+fn run(tutti: &Installation, abi: Abi, environment: &Path, tally: &mut Tally) -> Result<()> {
+    let python = environment.join("bin/python");
+    check_identity(tutti, abi, &python)?;
     let source = cached("mpi4py-source", |into| {
         let download = ["download", "-q", "--no-deps", "--no-binary", "mpi4py", REQUIREMENT];
         Command::new(wheel()?.join("bin/pip")).args(download).current_dir(into).run()?;
@@ -56,12 +78,12 @@ fn run(tutti: &Installation, environment: &Path, tally: &mut Tally) -> Result<()
             tally.add(area, verdict, 1);
             continue;
         }
-        let mut job = mpirun(tutti, ranks, 240);
+        let mut job = launch(tutti, abi, ranks);
         // Each rank reports to its own file, so that their tracebacks don't mix.
         let reports = tempfile::tempdir()?;
         job.args((area == "ulfm").then_some(["--with-ft", "ulfm"]).iter().flatten());
         job.args(["sh", "-c", "exec \"$@\" 2>\"$0/$TUTTI_RANK\""]).arg(reports.path());
-        job.arg(environment.join("bin/python"));
+        job.arg(&python);
         match &**area {
             FUTURES => job.arg("demo/futures/test_futures.py"),
             _ => job.args(["test/main.py", &format!("test_{area}")]),
