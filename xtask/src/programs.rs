@@ -1,4 +1,4 @@
-//! Installs `tutti`, and the links and files that it describes.
+//! Installs `tutti`, and the links and files that it generates.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -7,17 +7,21 @@ use std::process::Command;
 use anyhow::Result;
 use tutti_job::Installation;
 
-use crate::Run;
 use crate::install::{build, place};
+use crate::{Run, work_directory};
 
 pub fn install(installation: &Installation) -> Result<()> {
     let program = build(&["--package", "tutti-cli"], "tutti")?;
     place(&installation.program("tutti"), |path| Ok(fs::copy(&program, path).map(drop)?))?;
-    let generate = |path: Option<&str>| Command::new(&program).arg("generate").args(path).read();
-    for line in generate(None)?.lines() {
-        match line.split_once(' ') {
-            Some((link, target)) => place(&installation.prefix.join(link), |path| Ok(symlink(target, path)?))?,
-            None => place(&installation.prefix.join(line), |path| Ok(fs::write(path, generate(Some(line))?)?))?,
+    let (generated, mut tutti) = (tempfile::tempdir()?, Command::new(&program));
+    tutti.arg("generate").arg(generated.path()).env("XDG_CACHE_HOME", work_directory("cache")?);
+    for name in tutti.read()?.lines() {
+        let (file, destination) = (generated.path().join(name), installation.prefix.join(name));
+        match fs::read_link(&file) {
+            Ok(target) => place(&destination, |path| Ok(symlink(target, path)?))?,
+            // An unchanged module keeps its date, so that programs are not rebuilt.
+            Err(_) if fs::read(&destination).ok() == Some(fs::read(&file)?) => {}
+            Err(_) => place(&destination, |path| Ok(fs::copy(file, path).map(drop)?))?,
         }
     }
     Ok(())

@@ -110,8 +110,7 @@ fn tutti(arguments: Vec<OsString>) -> Result<u8> {
         // Tutti runs these itself.
         (None, []) if *name == "daemon" => launch::daemon::run(),
         (None, []) if *name == "spawn" => launch::spawn(),
-        (None, []) if *name == "generate" => answer(generated::list()),
-        (None, [path]) if *name == "generate" => answer(generated::text(path)?),
+        (None, [_]) if *name == "generate" => generated::write(arguments[1].as_ref()),
         (None, _) => bail!("{name:?} is not a command{}\n\n{}", suggestion(name, usage::names(&COMMANDS)), usage()),
     }
 }

@@ -1,5 +1,6 @@
 //! `make conformance`: other people's headers, files and test suites, run against Tutti.
 
+mod builders;
 mod formats;
 mod headers;
 mod mpi4py;
@@ -15,6 +16,7 @@ type Suite = fn(&Installation, &mut Tally) -> Result<()>;
 
 const SUITES: &[(&str, Suite)] = &[
     ("headers", headers::run),
+    ("builders", builders::run),
     ("formats", formats::run),
     ("mpi4py-wheel", mpi4py::run_wheel),
     ("mpi4py-openmpi", mpi4py::run_open_mpi),

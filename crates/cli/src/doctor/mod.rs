@@ -15,7 +15,7 @@ use tutti_job::{Abi, Installation};
 use self::symbols::Symbols;
 use crate::answer;
 use crate::loader::elf::{self, Binary, Needed};
-use crate::loader::{Redirect, Surroundings, abi_of, is_unserved};
+use crate::loader::{Redirect, Surroundings, is_unserved};
 
 /// A label, and what there is to say.
 type Row = (&'static str, String);
@@ -49,8 +49,8 @@ fn examine(program: &Path, rows: &mut Vec<Row>) -> Result<bool> {
         Some(_) => elf::trace(program, &Surroundings::default().redirection(&[program.into()], Redirect::Always)?)?,
         None => Vec::new(),
     };
-    let (ours, others): (Vec<_>, Vec<_>) = all.iter().partition(|needed| needed.is_in(&installation));
-    let abi_serving = |needed: &Needed| abi_of(needed.path.as_ref()?.file_name()?);
+    let abi_serving = |needed: &Needed| needed.abi_in(&installation);
+    let (ours, others): (Vec<_>, Vec<_>) = all.iter().partition(|needed| abi_serving(needed).is_some());
     let abis: Vec<_> =
         Abi::ALL.into_iter().filter(|&abi| ours.iter().any(|needed| abi_serving(needed) == Some(abi))).collect();
     if abis.is_empty() {
@@ -73,7 +73,7 @@ fn examine(program: &Path, rows: &mut Vec<Row>) -> Result<bool> {
             let Some(askers) = asked.get(&needed.name) else { continue };
             let more = if askers.len() > 1 { format!(" and {} more", askers.len() - 1) } else { String::new() };
             let own = match unaided.iter().find(|own| own.name == needed.name) {
-                Some(own) if own.is_in(&installation) => "is Tutti's already".into(),
+                Some(own) if abi_serving(own).is_some() => "is Tutti's already".into(),
                 Some(Needed { path: Some(path), .. }) => format!("replaces {}", path.display()),
                 _ => "is found only under mpirun or `tutti exec`".into(),
             };

@@ -1,8 +1,12 @@
-//! `tutti generate`: the files of an installation that follow from this program's tables.
+//! `tutti generate DIR`: writes the files of an installation that follow from this program's tables.
 
 mod completion;
 mod manual;
 mod pkg_config;
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 
@@ -50,44 +54,43 @@ fn faces() -> [Face; 3] {
 }
 
 enum Content {
-    Text(String),
+    Bytes(Vec<u8>),
     Link(String),
 }
 
-/// Each with its path under the prefix.
-fn files() -> Vec<(String, Content)> {
+/// A path under the prefix, and what is there.
+type File = (String, Content);
+
+fn files() -> Result<Vec<File>> {
     let mut files = Vec::from(NAMES.map(|(name, _)| (format!("bin/{name}"), Content::Link("tutti".into()))));
     for (face, sections) in faces().iter().zip(manual::sections()) {
-        let page = manual::page(face, &sections);
+        let (page, first) = (manual::page(face, &sections), face.names[0]);
         for (directory, ending, text) in
             [("man/man1", ".1", page), ("bash-completion/completions", "", completion::bash(face))]
         {
-            let (path, first) = (|name| format!("share/{directory}/{name}{ending}"), face.names[0]);
-            files.push((path(first), Content::Text(text)));
+            let path = |name| format!("share/{directory}/{name}{ending}");
+            files.push((path(first), Content::Bytes(text.into())));
             files.extend(face.names[1..].iter().map(|name| (path(name), Content::Link(format!("{first}{ending}")))));
         }
-        files
-            .push((format!("share/zsh/site-functions/_tutti_{}", face.names[0]), Content::Text(completion::zsh(face))));
+        files.push((format!("share/zsh/site-functions/_tutti_{first}"), Content::Bytes(completion::zsh(face).into())));
     }
-    files.extend(pkg_config::files().map(|(name, text)| (format!("lib/pkgconfig/{name}.pc"), Content::Text(text))));
-    files
+    files.extend(pkg_config::files()?);
+    Ok(files)
 }
 
-/// A line for each file: its path, and for a link its target.
-pub fn list() -> String {
-    let line = |(path, content)| match content {
-        Content::Text(_) => format!("{path}\n"),
-        Content::Link(target) => format!("{path} {target}\n"),
-    };
-    files().into_iter().map(line).collect()
-}
-
-pub fn text(path: &str) -> Result<String> {
-    let text = files().into_iter().find_map(|file| match file {
-        (own, Content::Text(text)) if own == path => Some(text),
-        _ => None,
-    });
-    text.with_context(|| format!("{path} is not one of the files that `tutti generate` lists"))
+/// Prints their paths.
+pub fn write(directory: &Path) -> Result<u8> {
+    let mut listing = String::new();
+    for (name, content) in files()? {
+        let path = directory.join(&name);
+        let written = fs::create_dir_all(path.parent().unwrap_or(directory)).and_then(|()| match content {
+            Content::Bytes(bytes) => fs::write(&path, bytes),
+            Content::Link(target) => symlink(target, &path),
+        });
+        written.with_context(|| format!("can't write {}", path.display()))?;
+        listing += &format!("{name}\n");
+    }
+    crate::answer(listing)
 }
 
 #[cfg(test)]

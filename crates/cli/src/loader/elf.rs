@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use object::elf::{DT_NEEDED, DT_RPATH, FileHeader64, PT_TLS};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{LittleEndian as Endian, ReadCache};
-use tutti_job::Installation;
+use tutti_job::{Abi, Installation};
 
 pub struct Binary {
     /// The libraries that it names itself.
@@ -51,8 +51,11 @@ pub struct Needed {
 }
 
 impl Needed {
-    pub fn is_in(&self, installation: &Installation) -> bool {
-        self.path.as_deref().and_then(Path::parent) == Some(&installation.libraries())
+    /// That of the library of ours that it leads to, if it does. Other libraries may share our directory.
+    pub fn abi_in(&self, installation: &Installation) -> Option<Abi> {
+        let path = self.path.as_deref()?;
+        let abi = super::abi_of(path.file_name()?)?;
+        (path.parent()?.canonicalize().ok()? == installation.libraries().canonicalize().ok()?).then_some(abi)
     }
 }
 

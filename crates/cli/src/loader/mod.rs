@@ -52,7 +52,7 @@ impl std::fmt::Display for Missing {
     }
 }
 
-pub fn abi_of(soname: &OsStr) -> Option<Abi> {
+fn abi_of(soname: &OsStr) -> Option<Abi> {
     Abi::ALL.into_iter().find(|abi| abi.sonames().iter().any(|known| soname == *known))
 }
 
@@ -155,7 +155,8 @@ fn examine(program: &Path, variables: &Variables, installation: &Installation, i
         bail!("{program} was built for {name}, an MPI that Tutti can't stand in for; build it again with mpicc");
     }
     let mut mpis = all.iter().filter(|needed| is_mpi(&needed.name)).peekable();
-    let is_served = !binary.has_rpath && mpis.peek().is_some() && mpis.all(|needed| needed.is_in(installation));
+    let is_served =
+        !binary.has_rpath && mpis.peek().is_some() && mpis.all(|needed| needed.abi_in(installation).is_some());
     let libraries = all.iter().filter_map(|needed| Binary::read(needed.path.as_ref()?));
     Ok(Findings { is_served, tls: libraries.map(|library| library.tls).sum() })
 }
