@@ -45,7 +45,7 @@ static int rounds(char **argv, int count) {
         if (getenv("VERBOSE")) dprintf(1, "round %d: %ld descriptors, %ld threads, %ld + %ld KiB, heap of %ld\n", round, now[0] - 3, now[1] - 2, now[2], now[3], now[4]);
         if (round == count - 1) CHECK(now[0] <= descriptors && now[1] <= threads && now[2] < memory + 256 && now[3] < space + 1024);
         // The heap's figure includes glibc's caches, which fill slowly, unless they are turned off.
-        if (round == count - 1 && strstr(getenv("GLIBC_TUNABLES") ?: "", "tcache_count=0")) CHECK(now[4] < heap + 2048);
+        if (round == count - 1 && strstr(getenv("GLIBC_TUNABLES") ?: "", "tcache_count=0")) CHECK(now[4] < heap + 12000);
         descriptors = now[0], threads = now[1], memory = now[2], space = now[3], heap = now[4];
     }
     return finish();

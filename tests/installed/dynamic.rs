@@ -27,7 +27,7 @@ fn a_program_with_no_launcher_spawns_and_nothing_grows() {
     let lineage = workshop.compile("tests/helpers/lineage.c", Abi::DEFAULT, &[]);
     for transport in ["auto", "tcp"] {
         let mut alone = Command::new("timeout");
-        alone.args(["-k", "5", "120"]).arg(&lineage).args(["rounds", "200"]).env("TUTTI_TRANSPORT", transport);
+        alone.args(["-k", "5", "120"]).arg(&lineage).args(["rounds", "400"]).env("TUTTI_TRANSPORT", transport);
         alone.env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
         assert_eq!(lines(alone.finish().unwrap()), ["ok"]);
     }
