@@ -30,12 +30,13 @@ unsafe extern "C" fn la_objsearch(path: *const c_char, _cookie: *mut usize, _ori
 
 fn ours(path: &Path) -> Option<CString> {
     let name = path.file_name()?.to_str().filter(|name| name.starts_with("libmpi"))?;
+    // A program may probe for files to learn which MPI there is, so one that is missing must stay so.
+    let file = if path == name { path.into() } else { path.canonicalize().ok()? };
     let (abi, soname) = match ABI.get() {
         // Programs open this to make global the symbols of the MPI that they are linked with.
         Some(&abi) if name == "libmpi.so" => (abi, abi.sonames()[0]),
-        // Such a name with no version tells its ABI by what it is a link to.
-        _ => known_as(name)
-            .or_else(|| known_as(path.is_absolute().then(|| path.canonicalize())?.ok()?.file_name()?.to_str()?))?,
+        // A name with no version tells its ABI by what it is a link to.
+        _ => known_as(name).or_else(|| known_as(file.file_name()?.to_str()?))?,
     };
     ABI.get_or_init(|| abi);
     CString::new(Installation::of_this_library().ok()?.libraries().join(soname).into_os_string().into_vec()).ok()

@@ -48,12 +48,11 @@ impl Access {
         }
         let allows =
             |names: &[&str]| method.split([',', '^']).any(|way| names.contains(&way)) != method.starts_with('^');
-        let may_use_ssh = allows(&["ssh", "rsh"]);
-        if is_in_allocation && allows(&["slurm"]) && (self.command.is_none() || !may_use_ssh) {
+        if is_in_allocation && allows(&["slurm"]) {
             return Ok(Agent::Srun);
         }
         ensure!(
-            may_use_ssh || !is_needed,
+            allows(&["ssh", "rsh"]) || !is_needed,
             "the launcher is {method:?}, but other hosts are reached by ssh, or in an allocation by slurm"
         );
         // Open MPI takes alternatives, and ssh takes the first value that it is given for an option.
@@ -154,5 +153,28 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         self.process.inspect(|&process| _ = kill_process(process, Signal::TERM));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_allocation_means_srun_unless_that_is_ruled_out() {
+        let command = |method: Option<&str>, is_in_allocation| {
+            let access = Access { method: method.map(Into::into), arguments: "-p 22".into(), ..Access::default() };
+            let agent = access.agent(&Settings::default(), is_in_allocation, true);
+            agent.map_or("refused".into(), |agent| agent.words().take(2).collect::<Vec<_>>().join(" "))
+        };
+        for (method, inside, outside) in [
+            (None, "srun --nodes=1", "ssh -p"),
+            (Some("rsh"), "ssh -p", "ssh -p"),
+            (Some("^tm,slurm"), "ssh -p", "ssh -p"),
+            (Some("slurm"), "srun --nodes=1", "refused"),
+            (Some("isolated"), "refused", "refused"),
+        ] {
+            assert_eq!([true, false].map(|is_inside| command(method, is_inside)), [inside, outside], "{method:?}");
+        }
     }
 }

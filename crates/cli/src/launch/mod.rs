@@ -93,7 +93,16 @@ fn read_text(kind: &str, path: &Path) -> Result<String> {
     let read = File::open(path).and_then(|file| file.take(most + 1).read_to_string(&mut text));
     let len = read.with_context(|| format!("can't read the {kind} {}", path.display()))?;
     ensure!(len as u64 <= most, "the {kind} {} is longer than {LONGEST_FILE} MiB", path.display());
+    ensure!(!text.contains('\0'), "the {kind} {} has a null byte; save it as UTF-8 text", path.display());
     Ok(text)
+}
+
+/// What `word` stands for among `known`. As in Open MPI, the start of a name is enough if it has no other.
+fn pick<T: Copy>(what: &str, word: &str, known: &[(&str, T)]) -> Result<T> {
+    match known.iter().filter(|known| known.0.starts_with(&word.to_ascii_lowercase())).collect::<Vec<_>>()[..] {
+        [only] => Ok(only.1),
+        _ => crate::pick(what, word, known),
+    }
 }
 
 /// A spawned job has the hosts of its elders in `pool`.

@@ -10,8 +10,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::os;
-use crate::pick;
+use super::{os, pick};
 
 const STREAMS: [&str; 2] = ["stdout", "stderr"];
 
@@ -122,17 +121,14 @@ enum Directive {
     Needless,
 }
 
-const DIRECTIVES: [(&str, Directive); 13] = [
+const DIRECTIVES: [(&str, Directive); 10] = [
     ("tag", Directive::Tag),
     ("tag-fullname", Directive::Tag),
     ("tag-detailed", Directive::TagWithHost),
     ("rank", Directive::Rank),
     ("timestamp", Directive::Date),
-    ("merge", Directive::Merge),
     ("merge-stderr-to-stdout", Directive::Merge),
-    ("dir", Directive::Directory),
     ("directory", Directive::Directory),
-    ("file", Directive::File),
     ("filename", Directive::File),
     ("nocopy", Directive::NoCopy),
     ("raw", Directive::Needless),

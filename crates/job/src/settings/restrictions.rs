@@ -66,6 +66,7 @@ const LOCAL_AND_WHOLE: [[&str; 2]; 2] =
     [["OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE"], ["MPI_LOCALNRANKS", "PMI_SIZE"]];
 const SLURM_HOSTS: &str = "SLURM_STEP_NUM_NODES";
 
+const LOOPBACK: &str = "127.0.0.0/8";
 const MEMORY_COMPONENTS: [&str; 3] = ["sm", "vader", "smcuda"];
 const RDMA_COMPONENTS: [&str; 6] = ["openib", "ofi", "uct", "usnic", "ugni", "portals4"];
 
@@ -186,6 +187,10 @@ impl Restrictions {
         if chosen == "ofi" || (chosen == "auto" && self.of(Restriction::RdmaDevices).next().is_some() && has_rdma()) {
             unheeded(Restriction::RdmaDevices, "unset it, and use libfabric's variables, such as FI_PROVIDER")?;
         }
+        if !ways.tcp {
+            // Ports and spawned jobs use TCP whatever the transport, so they must stay on this host.
+            settings.assign(Setting::Interfaces.declaration().variable, LOOPBACK)?;
+        }
         settings.assign(Setting::Transport.declaration().variable, chosen)
     }
 
@@ -270,8 +275,8 @@ mod tests {
             ("pml=ob1 btl=^openib", ["auto", "auto", "rules out RDMA"]),
             ("btl=self,vader,tcp", ["auto", "auto", "rules out RDMA"]),
             ("btl=TCP,self btl_openib_if_include=mlx5_0", ["tcp", "tcp", "tcp"]),
-            ("btl=self,sm", ["shm", "every network", "every network"]),
-            ("btl=^tcp", ["shm", "every network", "ofi"]),
+            ("btl=self,sm", ["shm 127.0.0.0/8", "every network", "every network"]),
+            ("btl=^tcp", ["shm 127.0.0.0/8", "every network", "ofi 127.0.0.0/8"]),
             ("btl=self,sm TUTTI_TRANSPORT=tcp", ["rules out TUTTI_TRANSPORT=tcp"; 3]),
             ("btl_tcp_port_min_v4=5000", ["auto", "can't obey", "can't obey"]),
             ("mtl_ofi_provider_include=efa", ["auto", "auto", "can't obey"]),

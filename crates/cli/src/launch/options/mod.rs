@@ -21,10 +21,11 @@ use self::table::{COMMON, Flag, OPTIONS};
 use self::words::{Given, Part, split_assignment};
 use super::agent::Access;
 use super::hosts::Hosts;
+use super::pick;
 use super::placement::{Listing, Placement};
 use super::rankfile::{self, Pin};
 use super::routing::{Routing, Style};
-use crate::{pick, usage};
+use crate::usage;
 
 pub const SYNOPSIS: &str = "[OPTION]... PROGRAM [ARGUMENT]... [: [OPTION]... PROGRAM ...]...";
 

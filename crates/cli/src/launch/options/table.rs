@@ -96,7 +96,7 @@ pub const OPTIONS: &[Entry<Flag>] = &[
     entry(MapBy, &["--map-by"], "HOW", "Deal out ranks by slot, node, LEVEL or ppr:N:LEVEL. A LEVEL is socket, package, numa, l3cache, l2cache, l1cache, core or hwthread. It also takes ppr:N:node, seq, rankfile and pe-list=CORES, and the modifiers :PE=N, :SPAN, :NOLOCAL, :NOOVERSUBSCRIBE, :HWTCPUS, :ORDERED and :FILE=PATH."),
     entry(RankBy, &["--rank-by"], "HOW", "Number the ranks by slot, node or fill."),
     entry(BindTo, &["--bind-to"], "WHAT", "Bind each rank to its share, to a LEVEL, or to none. The default is share. With core:N, each has N cores."),
-    entry(ReportBindings, &["--report-bindings", "--display-map", "--display-devel-map", "--display-allocation"], "", "Say which host and processors each rank has."),
+    entry(ReportBindings, &["--report-bindings", "--display-map", "--display-devel-map", "--display-diffable-map", "--display-allocation", "--display-devel-allocation"], "", "Say which host and processors each rank has."),
     entry(Rankfile, &["--rankfile", "-rf"], "FILE", "Take each rank's host and cores from FILE."),
     entry(Appfile, &["--app", "-configfile"], "FILE", "Take the programs and their options from FILE."),
     entry(Directory, &["-wdir", "-wd"], "DIR", "Run this program in DIR."),
@@ -130,7 +130,7 @@ pub const OPTIONS: &[Entry<Flag>] = &[
     same_as!(&["--bind-to-socket"], "", "--bind-to socket"),
     same_as!(&["--display"], "WHAT", "--report-bindings"),
     entry(Method, &["-launcher", "-bootstrap"], "ssh|slurm", "Reach other hosts in this way."),
-    entry(Agent, &["-launcher-exec", "-bootstrap-exec"], "COMMAND", "Run this in place of ssh."),
+    entry(Agent, &["-launcher-exec", "-bootstrap-exec"], "COMMAND", "Run this in place of ssh. In an allocation it needs `-launcher ssh`."),
     entry(AgentArguments, &["-bootstrap-exec-args"], "WORDS", "Give ssh these options."),
     same_as!(&["-iface"], "NAME", "-genv HYDRA_IFACE NAME"),
     entry(Input, &["--stdin"], "RANK|none", "Give the input to this rank. The default is 0."),
@@ -146,8 +146,8 @@ pub const OPTIONS: &[Entry<Flag>] = &[
     entry(InitialErrhandler, &["--initial-errhandler"], "HANDLER", "Start with this error handler: fatal, abort or return."),
     entry(Parameter(PARAMETER_PREFIXES[1]), &["--prtemca"], "NAME VALUE", "Set one of PRRTE's parameters."),
     entry(ParameterFiles, &["--tune", "-am"], "FILE,...", "Read parameters from these files."),
-    entry(Needless, &["--oversubscribe", "--allow-run-as-root", "-genvall", "-envall", "--disable-recovery", "-disable-x", "--noprefix", "--novm", "--do-not-resolve", "--hetero-nodes", "-disable-hostname-propagation", "--use-regexp", "--fwd-mpirun-port"], "", "Accepted, but never needed."),
-    entry(Needless, &["--quiet", "-q", "--verbose", "-v", "-d", "--debug-devel", "--debug-daemons", "--debug-daemons-file", "--leave-session-attached", "--show-progress", "--get-stack-traces", "--report-state-on-timeout", "--display-topo", "-print-all-exitcodes"], "", "Accepted, but Tutti says no more and no less."),
+    entry(Needless, &["--oversubscribe", "--allow-run-as-root", "-genvall", "-envall", "--disable-recovery", "-disable-x", "--noprefix", "--novm", "--do-not-resolve", "--hetero-nodes", "-disable-hostname-propagation", "--use-regexp", "--fwd-mpirun-port", "--enable-instant-on-support"], "", "Accepted, but never needed."),
+    entry(Needless, &["--quiet", "-q", "--verbose", "-v", "-d", "--debug-devel", "--debug-daemons", "--debug-daemons-file", "--leave-session-attached", "--show-progress", "--get-stack-traces", "--report-state-on-timeout", "--display-topo", "-print-all-exitcodes", "-profile"], "", "Accepted, but Tutti says no more and no less."),
     entry(Needless, &["--prefix", "--tmpdir", "--personality", "--launch-agent", "-rmk", "-demux", "-topolib", "-localhost", "-memory-alloc-kinds"], "VALUE", "Accepted, with no effect."),
     entry(Needless, &["--pmixmca", "--gpmixmca"], "NAME VALUE", "Accepted, with no effect."),
     refused!(&["--preload-binary", "-s", "--preload-files"], "Copy the files to the hosts first."),
@@ -156,7 +156,7 @@ pub const OPTIONS: &[Entry<Flag>] = &[
     refused!(&["--xml", "--xml-file"], "Use `--tag-output` or `--output-filename`."),
     refused!(&["--ompi-server", "-nameserver"], "Jobs find each other's names with no server."),
     refused!(&["--add-host", "--add-hostfile", "--cartofile", "-cf", "-rankmap", "-order-nodes", "-membind", "-gpus-per-proc"], "Use `-H`, `--rankfile` or `--map-by`."),
-    refused!(&["--dvm", "--hnp", "--terminate", "--max-vm-size", "--continuous", "--max-restarts", "--runtime-options", "--do-not-launch", "--report-pid", "--report-uri", "--report-events", "--report-child-jobs-separately", "--output-proctable", "--index-argv-by-rank", "--set-cwd-to-session-dir", "--forward-signals", "--stop-on-exec", "--stop-in-init", "--stop-in-app", "--pset", "-pmi-port", "-soft", "-arch"], "Leave it out."),
+    refused!(&["--dvm", "--hnp", "--terminate", "--max-vm-size", "--continuous", "--max-restarts", "--runtime-options", "--do-not-launch", "--report-pid", "--report-uri", "--report-events", "--report-child-jobs-separately", "--output-proctable", "--index-argv-by-rank", "--set-cwd-to-session-dir", "--forward-signals", "--stop-on-exec", "--stop-in-init", "--stop-in-app", "--pset", "-pmi-port", "-hybrid-hosts", "-soft", "-arch"], "Leave it out."),
 ];
 
 /// Each acts as its flag does, unless the command line has that flag. A name in lower case is that of a parameter, and

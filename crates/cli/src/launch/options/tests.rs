@@ -50,6 +50,7 @@ fn older_options_and_parameters_mean_what_the_newer_options_do() {
         ("-byslot -nooversubscribe -use-hwthread-cpus", "--map-by slot:NOOVERSUBSCRIBE,HWTCPUS"),
         ("-bycore --cpu-set 0,2-3", "--map-by core --map-by pe-list=0,2-3"),
         ("-bind-to core:4", "--map-by :pe=4 --bind-to core"),
+        ("-map-by core:2 -bind-to L3", "--map-by core:pe=2:oversub --bind-to l3cache"),
         ("--display map,bind", "--report-bindings"),
         ("-merge-stderr-to-stdout -l", "--output merge-stderr-to-stdout -prepend-pattern '[%r] '"),
         ("-disable-auto-cleanup", "--with-ft mpi"),
@@ -114,6 +115,7 @@ fn mistakes_name_the_value_and_what_to_try() {
         ("--app {}", "--app more", "only the command line may have"),
         ("--app {}", &"a\n".repeat(70_000), "line 65537: an appfile may have at most 65536 programs"),
         ("--app /dev/zero", "", "is longer than 64 MiB"),
+        ("--app {}", "-x A=\0 a", "has a null byte"),
         ("--tune {} a", "btl self", "line 1: it must be NAME = VALUE"),
     ] {
         let message = format!("{:#}", plan_with_file(line, text).unwrap_err());

@@ -11,7 +11,7 @@ use tutti_job::topology::Level;
 pub use self::binding::Machine;
 pub use self::cores::Cores;
 pub use self::mapping::{Candidate, Capacity};
-use crate::pick;
+use super::pick;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Placement {
@@ -174,7 +174,7 @@ impl Placement {
             Mapping::Node => self.by_host = self.each.is_none(),
             Mapping::Level(level) => self.level = Some(level),
         }
-        words.try_for_each(|modifiers| self.modify(modifiers))?;
+        words.try_for_each(|word| self.qualify(self.level, word))?;
         Ok(if let Mapping::Listed(listing) = mapping { Some(listing) } else { None })
     }
 
@@ -212,16 +212,19 @@ impl Placement {
     pub fn bind_to(&mut self, value: &str) -> Result<()> {
         let mut words = value.split(':');
         self.binding = pick_or_level("binding", words.next().unwrap_or_default(), &BINDINGS, Binding::To)?;
-        for word in words {
-            // Hydra's count of instances.
-            match (positive(word), self.binding) {
-                (Ok(1), _) => {}
-                (Ok(count), Binding::To(level)) if level >= Level::Core => {
-                    (self.cores_each, self.counts_threads) = (Some(count), level == Level::Thread);
-                }
-                (Ok(_), _) => bail!("a rank can be bound to several cores or hwthreads, but to one of anything else"),
-                (Err(_), _) => self.modify(word)?,
+        let level = if let Binding::To(level) = self.binding { Some(level) } else { None };
+        words.try_for_each(|word| self.qualify(level, word))
+    }
+
+    /// Takes what follows a `level`: modifiers, or Hydra's count of instances.
+    fn qualify(&mut self, level: Option<Level>, word: &str) -> Result<()> {
+        match positive(word) {
+            Ok(1) => {}
+            Ok(count) if level >= Some(Level::Core) => {
+                (self.cores_each, self.counts_threads) = (Some(count), level == Some(Level::Thread));
             }
+            Ok(_) => bail!("a rank can have several cores or hwthreads, but only one of anything else"),
+            Err(_) => self.modify(word)?,
         }
         Ok(())
     }
