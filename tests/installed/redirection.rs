@@ -63,6 +63,7 @@ fn mpi_is_replaced_behind_a_library_an_interpreter_or_a_script() {
         assert_is_served(&workshop, line);
     }
     assert_is_served(&workshop, "./interpreter ./libhello.so libmpi.so ./libhello.so");
+    assert!(tutti(&workshop, "exec ./interpreter libmpi.so.40 libmpi.so.0").output.starts_with("libmpi.so.0"));
     assert!(tutti(&workshop, "exec ./interpreter vendor/libmpi.so.40").output.contains("No such file"));
 }
 

@@ -24,6 +24,10 @@ extern "C" fn la_version(version: c_uint) -> c_uint {
 unsafe extern "C" fn la_objsearch(path: *const c_char, _cookie: *mut usize, _origin: c_uint) -> *const c_char {
     // SAFETY: the loader passes a string.
     let text = unsafe { CStr::from_ptr(path) }.to_bytes();
+    // This was Open MPI's name before it was MVAPICH's, and Rmpi still tries it. It goes on when no such file is found.
+    if text == b"libmpi.so.0" && ABI.get() == Some(&Abi::OpenMpi) {
+        return c"libmpi.so.0, beside Open MPI's ABI".as_ptr();
+    }
     // The loader never frees it, and a process asks only a few times.
     ours(OsStr::from_bytes(text).as_ref()).map_or(path, |ours| ours.into_raw())
 }
