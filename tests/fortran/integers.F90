@@ -1,4 +1,3 @@
-! runs: 3
 ! The module mpi: strings, attributes, special addresses, arrays of handles, windows and spawning.
 #define CHECK(holds) if (.not. (holds)) error stop __LINE__
 module callbacks

@@ -1,4 +1,3 @@
-! runs: 3
 ! What old programs do through mpif.h, in fixed form.
       program legacy
       implicit none

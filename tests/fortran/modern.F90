@@ -1,4 +1,3 @@
-! runs: 3
 ! The module mpi_f08: typed handles, optional error codes, every kind of callback, and large counts.
 #define CHECK(holds) if (.not. (holds)) error stop __LINE__
 module callbacks
@@ -93,7 +92,9 @@ contains
     call MPI_Irecv(got, 1, MPI_INTEGER, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, requests(2))
     CHECK(requests(2) /= MPI_REQUEST_NULL)
     call MPI_Waitall(2, requests, statuses)
+#ifndef NO_SYNC_REG
     call MPI_F_sync_reg(got)
+#endif
     CHECK(requests(2) == MPI_REQUEST_NULL .and. statuses(2)%MPI_SOURCE == got .and. statuses(2)%MPI_TAG == 9)
     call MPI_Buffer_detach(detached, bytes)
     CHECK(c_associated(detached, c_loc(space)) .and. bytes == 2000)

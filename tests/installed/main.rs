@@ -3,6 +3,7 @@
 mod cluster;
 mod commands;
 mod dynamic;
+mod fortran;
 mod hosts;
 mod launcher;
 mod layout;
