@@ -2,6 +2,7 @@
 
 mod builders;
 mod formats;
+mod fortran;
 mod headers;
 mod mpi4py;
 mod mpich;
@@ -17,6 +18,7 @@ type Suite = fn(&Installation, &mut Tally) -> Result<()>;
 const SUITES: &[(&str, Suite)] = &[
     ("headers", headers::run),
     ("builders", builders::run),
+    ("fortran", fortran::run),
     ("formats", formats::run),
     ("mpi4py-wheel", mpi4py::run_wheel),
     ("mpi4py-openmpi", mpi4py::run_open_mpi),
