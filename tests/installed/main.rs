@@ -10,6 +10,7 @@ mod layout;
 mod migrating;
 mod programs;
 mod redirection;
+mod stalls;
 
 use std::path::PathBuf;
 use std::process::Command;

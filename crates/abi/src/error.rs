@@ -87,7 +87,7 @@ impl From<tutti_engine::Error> for Error {
             Fault::NotTolerant => c::ERR_UNSUPPORTED_OPERATION,
             Fault::Truncated { .. } => c::ERR_TRUNCATE,
             Fault::Mismatch { sent, expected, .. } if sent > expected => c::ERR_TRUNCATE,
-            Fault::Mismatch { .. } => c::ERR_NOT_SAME,
+            Fault::Mismatch { .. } | Fault::Disagreement(_) => c::ERR_NOT_SAME,
             Fault::Rank { .. } | Fault::RepeatedRank(_) => c::ERR_RANK,
             Fault::NotASubgroup | Fault::NotAMember | Fault::Stranger => c::ERR_GROUP,
             Fault::NeedsIntercomm | Fault::NeedsIntracomm => c::ERR_COMM,

@@ -239,6 +239,13 @@ impl<T: Object> Table<T> {
         Ok(Handle::compose(T::KIND.prefix, T::KIND.class as u8, index))
     }
 
+    /// `look` must not make or free an object of this kind.
+    pub fn find_map<R>(&self, look: impl FnMut(&Entry<T>) -> Option<R>) -> Option<R> {
+        let spare = self.spare.lock();
+        // SAFETY: an entry that is being dropped stays whole until it has vacated its slot, which takes this lock.
+        (0..spare.unused).filter_map(|index| unsafe { self.slot(index)?.load(Acquire).as_ref() }).find_map(look)
+    }
+
     fn vacate(&self, handle: Handle) {
         self.slot(handle.index()).expect("a reserved slot").store(ptr::null_mut(), Relaxed);
         self.spare.lock().freed.push(Handle::compose(handle.prefix(), handle.generation() + 1, handle.index()));

@@ -15,6 +15,7 @@ mod error;
 mod fortran;
 #[allow(unsafe_code)]
 mod handles;
+mod narrator;
 mod objects;
 mod process;
 mod raise;

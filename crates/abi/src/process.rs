@@ -11,6 +11,7 @@ use tutti_job::{Abi, Job, Stage};
 
 use crate::abi::ABI;
 use crate::error::{Error, Result};
+use crate::narrator::Narrator;
 use crate::{boundary, c};
 
 static JOB: OnceLock<Job> = OnceLock::new();
@@ -54,6 +55,10 @@ pub fn phase() -> Phase {
     USERS.lock().phase
 }
 
+pub fn has_sessions() -> bool {
+    USERS.try_lock().is_none_or(|users| users.sessions > 0)
+}
+
 /// Records a change in who uses MPI, starting the engine if this is the first. Once the last has finished,
 /// the process may exit.
 fn update(change: impl FnOnce(&mut Users) -> Result<()>) -> Result<&'static Engine> {
@@ -92,7 +97,8 @@ fn start() -> Result<&'static Engine> {
     let (job, settings) = (JOB.get_or_init(|| job), settings()?);
     let on_failure = Arc::new(|problem| abort(c::ERR_OTHER, &format!("{}: {problem}", who())));
     let transport = Transport::open(job, settings, on_failure).map_err(|error| Error::new(c::ERR_OTHER, error))?;
-    Engine::start(job.clone(), settings.clone(), transport).map_err(|problem| Error::new(c::ERR_OTHER, problem))
+    let engine = Engine::start(job.clone(), settings.clone(), transport);
+    engine.inspect(|engine| engine.set_narrator(&Narrator)).map_err(|problem| Error::new(c::ERR_OTHER, problem))
 }
 
 pub fn begin_world() -> Result<&'static Engine> {

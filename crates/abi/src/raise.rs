@@ -60,6 +60,10 @@ pub fn latest_message(code: i64) -> Option<String> {
     LATEST.lock().get(&code).cloned()
 }
 
+pub fn has_raised() -> bool {
+    !LATEST.lock().is_empty()
+}
+
 pub fn class_name(code: i64) -> Option<&'static str> {
     c::ERROR_CLASSES.iter().find(|class| class.1 == code).map(|class| class.0)
 }

@@ -54,6 +54,8 @@ const NAMES: [(&str, Role); 13] = [
 enum Command {
     Exec,
     Doctor,
+    Ps,
+    Status,
     Info,
     Explain,
     Tune,
@@ -62,9 +64,11 @@ enum Command {
 }
 
 #[rustfmt::skip]
-const COMMANDS: [Entry<Command>; 7] = [
+const COMMANDS: [Entry<Command>; 9] = [
     entry(Command::Exec, &["exec"], "PROGRAM...", "Run a program with Tutti as its MPI. Use it under another launcher, or with none."),
     entry(Command::Doctor, &["doctor"], "[PROGRAM]", "Check a program's MPI imports, and what this machine offers. The status is 1 unless Tutti serves the program in full."),
+    entry(Command::Ps, &["ps"], "", "List your jobs whose mpirun is on this host."),
+    entry(Command::Status, &["status"], "[JOB]", "Show what each rank of a running job is doing."),
     entry(Command::Info, &["info"], "", "Show the installation, the processors and every setting."),
     entry(Command::Explain, &["explain"], "CALL...", "Say which algorithm a collective call uses, and why. With no call, it shows its options."),
     entry(Command::Tune, &["tune"], "FILE", "Write rules for TUTTI_RULES, when run as a job. It measures the algorithms on its ranks, as in `mpirun -n 64 tutti tune FILE`."),
@@ -101,6 +105,8 @@ fn tutti(arguments: Vec<OsString>) -> Result<u8> {
     match (usage::find(&COMMANDS, name).map(|entry| entry.meaning), rest) {
         (Some(Command::Exec), _) => exec::run(&arguments[1..]),
         (Some(Command::Doctor), [] | [_]) => doctor::run(arguments.get(1)),
+        (Some(Command::Ps), []) => answer(launch::inquiry::list()?),
+        (Some(Command::Status), [] | [_]) => answer(launch::inquiry::status(rest.first().copied())?),
         (Some(Command::Info), []) => answer(info::report()?),
         (Some(Command::Explain), _) => answer(explain::report(rest)?),
         (Some(Command::Tune), [_]) => tune::run(arguments[1].as_ref()),

@@ -24,6 +24,10 @@ pub enum Number {
 }
 
 impl Number {
+    pub const fn is_real(self) -> bool {
+        self as u8 >= Self::F16 as u8
+    }
+
     /// The size in bytes, which is also the alignment.
     pub const fn size(self) -> usize {
         match self {

@@ -1,7 +1,7 @@
 //! The predefined reductions (MPI 5.0, section 6.9.2), over packed values at any alignment.
 
 use std::num::Wrapping;
-use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Sub};
+use std::ops::{self, Add, Mul, Sub};
 use std::sync::atomic::{Ordering, compiler_fence};
 
 use half::{bf16, f16};
@@ -41,6 +41,7 @@ pub struct Kernel(&'static Routine);
 #[derive(Debug)]
 struct Routine {
     width: usize,
+    code: u8,
     run: unsafe fn(left: *const u8, right: *const u8, out: *mut u8, bytes: usize),
 }
 
@@ -48,7 +49,7 @@ struct Routine {
 macro_rules! kernels {
     ($rule:ident, $number:expr, $($($variant:ident)|+ => $type:ty),+) => {
         match $number {
-            $($(Number::$variant)|+ => Some(Kernel::of::<$type, $rule>()),)+
+            $($(Number::$variant)|+ => Some(Kernel::of::<$type, $rule, { $(Number::$variant.is_real())||+ }>()),)+
             #[allow(unreachable_patterns, reason = "some lists are complete")]
             _ => None,
         }
@@ -106,12 +107,12 @@ impl Kernel {
             (Op::Product, Form::Complex(n)) => by_float!(Product, n, Complex),
             (Op::Min, Form::Integer(n) | Form::Real(n)) => by_order!(Min, n, Plain),
             (Op::Max, Form::Integer(n) | Form::Real(n)) => by_order!(Max, n, Plain),
-            (Op::LogicalAnd, Form::Integer(n) | Form::Logical(n)) => by_width!(Both, n),
-            (Op::LogicalOr, Form::Integer(n) | Form::Logical(n)) => by_width!(Either, n),
-            (Op::LogicalXor, Form::Integer(n) | Form::Logical(n)) => by_width!(JustOne, n),
-            (Op::BitAnd, Form::Integer(_) | Form::Byte) => by_width!(And, bits),
-            (Op::BitOr, Form::Integer(_) | Form::Byte) => by_width!(Or, bits),
-            (Op::BitXor, Form::Integer(_) | Form::Byte) => by_width!(Xor, bits),
+            (Op::LogicalAnd, Form::Integer(n) | Form::Logical(n)) => by_width!(LogicalAnd, n),
+            (Op::LogicalOr, Form::Integer(n) | Form::Logical(n)) => by_width!(LogicalOr, n),
+            (Op::LogicalXor, Form::Integer(n) | Form::Logical(n)) => by_width!(LogicalXor, n),
+            (Op::BitAnd, Form::Integer(_) | Form::Byte) => by_width!(BitAnd, bits),
+            (Op::BitOr, Form::Integer(_) | Form::Byte) => by_width!(BitOr, bits),
+            (Op::BitXor, Form::Integer(_) | Form::Byte) => by_width!(BitXor, bits),
             (Op::MinLocation, Form::Pair(_, index)) => by_location!(MinLocation, bits, index.number()),
             (Op::MaxLocation, Form::Pair(_, index)) => by_location!(MaxLocation, bits, index.number()),
             _ => None,
@@ -119,8 +120,20 @@ impl Kernel {
     }
 
     #[inline(always)]
-    fn of<T: Copy, R: Rule<T>>() -> Self {
-        Self(&const { Routine { width: size_of::<T>(), run: run::<T, R> } })
+    fn of<T: Copy, R: Rule<T>, const IS_REAL: bool>() -> Self {
+        Self(
+            &const {
+                let values = (IS_REAL as u8) << 3 | size_of::<T>().trailing_zeros() as u8;
+                Routine { width: size_of::<T>(), code: values << 4 | (R::OP as u8 + 1), run: run::<T, R> }
+            },
+        )
+    }
+
+    /// Tells kernels apart between processes. From the low bits up: 4 for the operation, counting from 1; 3 for the
+    /// logarithm of a value's bytes; and 1 for whether it is real.
+    #[inline(always)]
+    pub fn code(self) -> u8 {
+        self.0.code
     }
 
     /// The packed bytes in one value. Operands hold a whole number of them.
@@ -194,6 +207,8 @@ unsafe fn in_blocks<T: Copy, R: Rule<T>>(left: *const T, right: *const T, out: *
 }
 
 trait Rule<T> {
+    const OP: Op;
+
     fn combine(left: T, right: T) -> T;
 }
 
@@ -201,6 +216,8 @@ macro_rules! rules {
     ($($name:ident for $type:ty where [$($bounds:tt)*] |$a:ident, $b:ident| $result:expr;)*) => {$(
         struct $name;
         impl<$($bounds)*> Rule<$type> for $name {
+            const OP: Op = Op::$name;
+
             #[inline(always)]
             fn combine($a: $type, $b: $type) -> $type {
                 $result
@@ -214,12 +231,12 @@ rules! {
     Product for T where [T: Mul<Output = T>] |a, b| a * b;
     Min for T where [T: PartialOrd] |a, b| if a < b { a } else { b };
     Max for T where [T: PartialOrd] |a, b| if a > b { a } else { b };
-    And for T where [T: BitAnd<Output = T>] |a, b| a & b;
-    Or for T where [T: BitOr<Output = T>] |a, b| a | b;
-    Xor for T where [T: BitXor<Output = T>] |a, b| a ^ b;
-    Both for Wrapping<T> where [T: From<bool> + Eq] |a, b| Wrapping((truth(a) & truth(b)).into());
-    Either for Wrapping<T> where [T: From<bool> + Eq] |a, b| Wrapping((truth(a) | truth(b)).into());
-    JustOne for Wrapping<T> where [T: From<bool> + Eq] |a, b| Wrapping((truth(a) ^ truth(b)).into());
+    BitAnd for T where [T: ops::BitAnd<Output = T>] |a, b| a & b;
+    BitOr for T where [T: ops::BitOr<Output = T>] |a, b| a | b;
+    BitXor for T where [T: ops::BitXor<Output = T>] |a, b| a ^ b;
+    LogicalAnd for Wrapping<T> where [T: From<bool> + Eq] |a, b| Wrapping((truth(a) & truth(b)).into());
+    LogicalOr for Wrapping<T> where [T: From<bool> + Eq] |a, b| Wrapping((truth(a) | truth(b)).into());
+    LogicalXor for Wrapping<T> where [T: From<bool> + Eq] |a, b| Wrapping((truth(a) ^ truth(b)).into());
     MinLocation for Located<V, I> where [V: Copy + PartialOrd, I: Copy + PartialOrd] |a, b| a.best(b, V::lt);
     MaxLocation for Located<V, I> where [V: Copy + PartialOrd, I: Copy + PartialOrd] |a, b| a.best(b, V::gt);
 }

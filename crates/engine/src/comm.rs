@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use tutti_transport::Tie;
 
-use crate::coll::{Hierarchy, Reach};
+use crate::coll::{Hierarchy, Reach, RecentCalls};
 use crate::deputy::Duty;
 use crate::envelope::{Channel, Context};
 use crate::resilience::Followed;
@@ -27,6 +27,7 @@ pub struct Comm {
     /// The next tag for a collective call, a persistent one, an agreement and a nonblocking one. Members make the calls
     /// of each kind in the same order.
     pub(crate) tags: [AtomicU32; 4],
+    pub(crate) recent_calls: RecentCalls,
     /// How many constructors all members have called on it.
     pub(crate) children: AtomicU64,
     pub(crate) owner: AtomicU32,
@@ -60,7 +61,7 @@ impl Comm {
             Some(remote) => (remote, Some(group)),
             None => (group, None),
         };
-        let (tags, children, owner, partitioned) = Default::default();
+        let (tags, recent_calls, children, owner, partitioned) = Default::default();
         let spans_jobs = engine.spans_jobs(local.as_ref().unwrap_or(&peers));
         let reach = if spans_jobs { Reach::Hosts } else { engine.reach() };
         let is_mixed = spans_jobs || local.is_some() && engine.spans_jobs(&peers);
@@ -85,6 +86,7 @@ impl Comm {
             topology,
             hierarchy,
             tags,
+            recent_calls,
             children,
             owner,
             reach,

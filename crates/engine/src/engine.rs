@@ -16,6 +16,7 @@ use crate::lock::{BiasedLock, Guard};
 use crate::pacing::{self, Pacing};
 use crate::protocol::{Sink, State, Watched};
 use crate::request::Operation;
+use crate::stall::{self, Stall, Stalls};
 use crate::{Counters, Outcome, Request, Requests, Status};
 
 /// The most steps in one call that must not block, however fast frames keep coming.
@@ -31,6 +32,7 @@ pub struct Engine {
     state: BiasedLock<State>,
     pacing: Pacing,
     pub(crate) deputy: Deputy,
+    pub(crate) stalls: Stalls,
     doorbell: Doorbell,
     settings: Arc<Settings>,
     pub(crate) rules: Rules,
@@ -75,6 +77,7 @@ impl Engine {
             state: BiasedLock::new(State::new(transport, &job, settings.clone())),
             pacing: Pacing::new(job.is_crowded()),
             deputy: Deputy::default(),
+            stalls: Stalls::default(),
             reach,
             shares_memory,
             heeds_localities: shares_memory && locals > 2 && !job.is_crowded() && !are_alike,
@@ -320,9 +323,11 @@ impl Engine {
         self.deputy.relieve();
         loop {
             self.flush();
-            if self.lock().transport.try_part() {
-                return;
+            let mut state = self.lock();
+            if state.transport.try_part() {
+                return self.job.roster.set_balance(self.job.local_rank, state.transport.balance());
             }
+            drop(state);
             self.look_around();
             // Nothing rings when a peer's kernel acknowledges data.
             std::thread::sleep(pacing::longest_sleep(start.elapsed(), true));
@@ -341,6 +346,9 @@ pub(crate) struct Rest {
     armed: Option<Armed>,
     /// Whether what it waits for may come without the doorbell ringing.
     glances: bool,
+    /// When the doorbell last rang, as a part of the wait, and the stall that has begun since.
+    rung_after: Duration,
+    stall: Option<Box<Stall>>,
 }
 
 impl Rest {
@@ -362,7 +370,17 @@ impl Rest {
         let is_in_the_way = engine.is_crowded() && !engine.job.roster.have_all_joined();
         let is_early = waited < Duration::from_micros(engine.settings.get(Setting::SleepAfter));
         if !(is_early && !is_in_the_way && engine.pacing.bide(waited)) {
+            self.watch_for_stall(engine, waited);
             self.sleep(engine, waited);
+        }
+    }
+
+    /// Every frame rings the doorbell, even one that another thread then takes.
+    fn watch_for_stall(&mut self, engine: &Engine, waited: Duration) {
+        if self.armed.is_none_or(Armed::has_rung) || self.stall.as_mut().is_some_and(|stall| !stall.renew(engine)) {
+            (self.rung_after, self.stall) = (waited, None);
+        } else if self.stall.is_none() && waited - self.rung_after >= stall::LONG {
+            self.stall = engine.begin_stall();
         }
     }
 

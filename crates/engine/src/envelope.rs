@@ -5,6 +5,8 @@ use std::hash::{Hash, Hasher};
 use siphasher::sip128::{Hasher128, SipHasher13};
 use tutti_transport::Peer;
 
+use crate::coll::Signature;
+
 /// Names one communicator's traffic. It is either a process and a number that this process never uses again, or the
 /// hash of facts that never recur. Neither takes any agreement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,15 +25,19 @@ pub enum Channel {
 /// A channel takes the low bits of a context's second word, with one more for an intercommunicator's two sides.
 const CHANNEL_BITS: u32 = 3;
 const ACROSS: u64 = 1 << 2;
+/// The high bits of that word are for a collective call's signature.
+const SIGNATURE_SHIFT: u32 = u64::BITS - Signature::BITS;
+const SERIAL_BITS: u32 = SIGNATURE_SHIFT - CHANNEL_BITS;
 /// In a source: it is not a rank but a process, which only the receiver can fill in, since each numbers them its own way.
 pub const BY_PROCESS: u32 = 1 << 31;
 
 impl Context {
     pub fn new(minter: u64, serial: u64) -> Self {
-        Self([minter, serial << CHANNEL_BITS])
+        // Minters are consecutive within a job, so the bits that don't fit go to the far end of the word.
+        Self([minter ^ (serial >> SERIAL_BITS).reverse_bits(), serial % (1 << SERIAL_BITS) << CHANNEL_BITS])
     }
 
-    /// The context of processes that all know `facts`. It is their hash, whose 125 bits rule out a collision in practice.
+    /// The context of processes that all know `facts`. It is their hash, whose 89 bits rule out a collision in practice.
     pub fn meeting(facts: impl Hash) -> Self {
         let mut hasher = SipHasher13::new();
         facts.hash(&mut hasher);
@@ -48,7 +54,20 @@ impl Context {
     pub fn split(self) -> (Self, Channel) {
         use Channel::*;
         let channel = [PointToPoint, Collective, PersistentCollective, Agreement][(self.0[1] % ACROSS) as usize];
-        (Self::new(self.0[0], self.0[1] >> CHANNEL_BITS), channel)
+        (Self([self.0[0], self.unsigned().0[1] >> CHANNEL_BITS << CHANNEL_BITS]), channel)
+    }
+
+    #[inline(always)]
+    pub fn signed(self, signature: Signature) -> Self {
+        Self([self.0[0], self.0[1] | signature.0 << SIGNATURE_SHIFT])
+    }
+
+    pub fn signature(self) -> Signature {
+        Signature(self.0[1] >> SIGNATURE_SHIFT)
+    }
+
+    pub fn unsigned(self) -> Self {
+        Self([self.0[0], self.0[1] % (1 << SIGNATURE_SHIFT)])
     }
 
     /// The same channel, for collective traffic between the two groups of an intercommunicator.
@@ -133,6 +152,10 @@ impl Pattern {
     #[inline(always)]
     pub fn context(&self) -> Context {
         Envelope(self.words).context()
+    }
+
+    pub fn tag(&self) -> Option<u32> {
+        (self.mask & 1 != 0).then(|| Envelope(self.words).tag())
     }
 
     /// As [`Envelope::rebuilt`].

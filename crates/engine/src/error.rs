@@ -1,6 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::coll::Disagreement;
 use crate::dynamic::Refusal;
 use crate::file::FileFault;
 use crate::window::WindowFault;
@@ -25,6 +26,7 @@ pub enum Fault {
         sent: usize,
         expected: usize,
     },
+    Disagreement(Disagreement),
     Rank {
         name: &'static str,
         value: i64,
@@ -94,6 +96,7 @@ impl fmt::Display for Fault {
             ),
             Self::Rank { name, value, size: 0 } => write!(f, "{name} is {value}, but the group is empty"),
             Self::Rank { name, value, size } => write!(f, "{name} is {value}, but the ranks are 0 to {}", size - 1),
+            Self::Disagreement(disagreement) => disagreement.fmt(f),
             Self::Window(fault) => fault.fmt(f),
             Self::File(fault) => fault.fmt(f),
             Self::RepeatedRank(rank) => write!(f, "rank {rank} is listed twice; list each rank once"),

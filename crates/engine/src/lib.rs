@@ -28,6 +28,7 @@ mod resilience;
 #[allow(unsafe_code)]
 mod scratch;
 mod slab;
+mod stall;
 mod task;
 pub mod topology;
 mod vicinity;
@@ -43,6 +44,7 @@ pub use partitioned::{PartitionedRecv, PartitionedSend};
 pub use protocol::Counters;
 pub use request::{Outcome, Request, Requests, Status};
 pub use scratch::Scratch;
+pub use stall::{Errand, Narrator};
 pub use tutti_transport::Transport;
 
 type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

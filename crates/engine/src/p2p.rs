@@ -6,7 +6,7 @@ use tutti_datatype::Buffer;
 use tutti_transport::Peer;
 
 use crate::envelope::{Channel, Envelope, Pattern};
-use crate::protocol::{Sink, State};
+use crate::protocol::{Pending, Sink, State};
 use crate::{Comm, Engine, Outcome, Request, Result, Scratch, Status};
 
 /// The other end of a message.
@@ -226,7 +226,17 @@ impl Comm {
     ) -> Result<Option<T>> {
         let (pattern, from) = (self.pattern(from, tag), self.process_of(from));
         let look = |state: &mut State| state.look_for(&pattern, from, |state| find(state, &pattern));
-        if block { Some(self.engine.wait_state(look)) } else { self.engine.test_state(look) }.transpose()
+        if !block {
+            return self.engine.test_state(look).transpose();
+        }
+        self.engine
+            .wait_state(|state| {
+                let found = look(state);
+                state.probed =
+                    found.is_none().then_some(Pending { context: pattern.context(), peer: from, tag, bytes: None });
+                found
+            })
+            .map(Some)
     }
 }
 

@@ -126,6 +126,6 @@ pub fn longest_sleep(waited: Duration, has_backlog: bool) -> Duration {
     if has_backlog {
         (waited / 8).clamp(Duration::from_micros(20), Duration::from_millis(2))
     } else {
-        Duration::from_secs(1)
+        tutti_job::stall::Vigil::PERIOD
     }
 }

@@ -18,6 +18,7 @@ mod segment;
 pub mod settings;
 pub mod socket;
 pub mod spawn;
+pub mod stall;
 pub mod system;
 pub mod topology;
 pub mod wire;

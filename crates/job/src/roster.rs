@@ -20,7 +20,7 @@ use crate::{HostMap, Mapping};
 pub const MAX_LOCAL_RANKS: usize = 16384;
 
 /// The words before the ranks' own. `FORMAT` changes whenever anything in the shared file is laid out anew.
-const FORMAT: u64 = u64::from_le_bytes(*b"tutti\0\0\x03");
+const FORMAT: u64 = u64::from_le_bytes(*b"tutti\0\0\x04");
 const FORMAT_WORD: usize = 0;
 const ID_WORD: usize = 1;
 const PLAN_BYTES_WORD: usize = 2;
@@ -31,12 +31,26 @@ const JOINED_WORD: usize = 5;
 const END_WORD: usize = 6;
 const EXITS_WORD: usize = 7;
 const HEADER_WORDS: usize = 8;
-/// Each rank has a word for its stage and one for its locality. This is a multiple of every page size.
-const WORDS_BYTES: usize = (8 * (HEADER_WORDS + 2 * MAX_LOCAL_RANKS)).next_multiple_of(1 << 16);
+const WORDS_PER_RANK: usize = RankWord::Balance as usize + 1;
+/// This is a multiple of every page size.
+const WORDS_BYTES: usize = (8 * (HEADER_WORDS + WORDS_PER_RANK * MAX_LOCAL_RANKS)).next_multiple_of(1 << 16);
 /// After the words comes this host's number and the job's [`HostMap`]. It has room for the least regular of maps.
 const EXITS_START: usize = WORDS_BYTES + 16 * crate::MAX_RANKS;
 /// Then, in a job that tolerates faults, four bytes for each rank that has exited.
-const ROSTER_BYTES: usize = EXITS_START + 4 * crate::MAX_RANKS;
+const NOTICES_START: usize = EXITS_START + 4 * crate::MAX_RANKS;
+/// Then room for each local rank to say what it is waiting for.
+pub(crate) const NOTICE_BYTES: usize = 1024;
+const ROSTER_BYTES: usize = NOTICES_START + NOTICE_BYTES * MAX_LOCAL_RANKS;
+
+/// The last three are described in [`crate::stall`].
+#[derive(Clone, Copy)]
+pub(crate) enum RankWord {
+    Stage,
+    Locality,
+    Notice,
+    Looks,
+    Balance,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Exit {
@@ -117,6 +131,19 @@ impl Roster {
         unsafe { AtomicU64::from_ptr(self.words.base().cast::<u64>().add(index)) }
     }
 
+    pub(crate) fn rank_word(&self, local_rank: usize, which: RankWord) -> &AtomicU64 {
+        self.word(HEADER_WORDS + WORDS_PER_RANK * local_rank + which as usize)
+    }
+
+    pub(crate) fn write_notice(&self, local_rank: usize, bytes: &[u8]) -> io::Result<()> {
+        self.file.write_all_at(bytes, (NOTICES_START + NOTICE_BYTES * local_rank) as u64)
+    }
+
+    pub(crate) fn read_notice(&self, local_rank: usize) -> io::Result<[u8; NOTICE_BYTES]> {
+        let mut bytes = [0; _];
+        self.file.read_exact_at(&mut bytes, (NOTICES_START + NOTICE_BYTES * local_rank) as u64).map(|()| bytes)
+    }
+
     /// A number that no other running job has. It is the same on all hosts.
     pub fn id(&self) -> u64 {
         self.word(ID_WORD).load(Relaxed)
@@ -148,26 +175,26 @@ impl Roster {
     pub fn stage(&self, local_rank: usize) -> Stage {
         use Stage::*;
         let stages = [Absent, Idle, InSession, InWorld, Finalized, Aborted];
-        let word = self.word(HEADER_WORDS + 2 * local_rank).load(Acquire);
+        let word = self.rank_word(local_rank, RankWord::Stage).load(Acquire);
         stages.into_iter().find(|&stage| stage as u64 == word).unwrap_or(Absent)
     }
 
     pub fn set_stage(&self, local_rank: usize, stage: Stage) {
-        self.word(HEADER_WORDS + 2 * local_rank).store(stage as u64, Release);
+        self.rank_word(local_rank, RankWord::Stage).store(stage as u64, Release);
     }
 
     /// Our launcher records this before the rank starts. Under others the rank does, as it joins.
     pub fn locality(&self, local_rank: usize) -> Option<Locality> {
-        Locality::from_word(self.word(HEADER_WORDS + 2 * local_rank + 1).load(Acquire))
+        Locality::from_word(self.rank_word(local_rank, RankWord::Locality).load(Acquire))
     }
 
     pub fn set_locality(&self, local_rank: usize, locality: Locality) {
-        self.word(HEADER_WORDS + 2 * local_rank + 1).store(locality.to_word(), Release);
+        self.rank_word(local_rank, RankWord::Locality).store(locality.to_word(), Release);
     }
 
     /// Takes the place of `local_rank`, unless some process already has.
     pub(crate) fn claim(&self, local_rank: usize) -> bool {
-        let stage = self.word(HEADER_WORDS + 2 * local_rank);
+        let stage = self.rank_word(local_rank, RankWord::Stage);
         let is_first = stage.compare_exchange(Stage::Absent as u64, Stage::Idle as u64, Relaxed, Relaxed).is_ok();
         self.word(JOINED_WORD).fetch_add(is_first.into(), Relaxed);
         is_first

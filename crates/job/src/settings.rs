@@ -83,6 +83,8 @@ settings! {
         "What mpirun runs in place of ssh or srun to reach another host. It is given the host and a shell command.";
     FaultTolerance "TUTTI_FAULT_TOLERANCE" Choice(&["off", "ulfm"]), 0, true,
         "Whether a job goes on when a rank fails. `mpirun --with-ft ulfm` sets it.";
+    Deadlock "TUTTI_DEADLOCK" Choice(&["end", "report"]), 0, false,
+        "Whether a proven deadlock ends the job, or leaves it for a debugger.";
     InitialErrhandler "TUTTI_INITIAL_ERRHANDLER" Choice(INITIAL_ERRHANDLERS), 0, false,
         "The error handler that MPI_COMM_WORLD, MPI_COMM_SELF and a spawned job's parent start with.";
     UniverseSize "TUTTI_UNIVERSE_SIZE" Processes(MAX_RANKS as u64), 0, false,

@@ -38,7 +38,16 @@ pub fn decode<T: DeserializeOwned>(stream: &mut &[u8]) -> io::Result<Option<T>> 
 
 /// The local socket of some `part` of a job, such as a host. It is not a file, so it vanishes with its last holder.
 pub fn local_address(job: u64, part: impl std::fmt::Display) -> io::Result<SocketAddr> {
-    SocketAddr::from_abstract_name(format!("tutti-{}-{job:016x}-{part}", rustix::process::geteuid().as_raw()))
+    SocketAddr::from_abstract_name(format!("{}{job:016x}-{part}", users_prefix()))
+}
+
+/// Whether `name` is that of this `part` of some job of this user's.
+pub fn is_local_address(name: &str, part: &str) -> bool {
+    name.starts_with(&users_prefix()) && name.rsplit('-').next() == Some(part)
+}
+
+fn users_prefix() -> String {
+    format!("tutti-{}-", rustix::process::geteuid().as_raw())
 }
 
 /// Any user can connect to an abstract socket, or take its name, so both ends check the other.

@@ -6,6 +6,7 @@
 mod attributes;
 mod buffers;
 mod callbacks;
+mod caller;
 pub mod check;
 mod pointers;
 mod sections;
@@ -16,6 +17,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 pub use attributes::{Attribute, AttributeFunctions};
 pub use buffers::{Items, Parts, Typed, Varying, with_room};
 pub use callbacks::*;
+pub use caller::current_call;
 pub use pointers::{Address, Array, Out, StatusOut, TextOut, Unsized, Value};
 pub use sections::{Axis, Section};
 

@@ -11,6 +11,7 @@ use super::buffered::PROCESS_BUFFER;
 use super::communicators::resource_name;
 use super::prelude::*;
 use crate::process::Phase;
+use crate::raise::{self, Blame};
 use crate::{abi, boundary};
 
 /// Tutti is safe for threads at every level, so it reports the one that was asked for.
@@ -51,6 +52,15 @@ pub fn finalize() -> Result<()> {
     PROCESS_BUFFER.flush()?;
     world.engine().flush();
     world.converge()?;
+    // A call that has failed here may have left others' messages, and the program knows of that already.
+    if let Some((name, disagreement)) = world.engine().find_leftover().filter(|_| !raise::has_raised()) {
+        let place = name.map_or(String::new(), |name| format!("on {name}, "));
+        raise::raise(
+            "MPI_Finalize",
+            Blame::Comm(c::COMM_WORLD),
+            Error::new(c::ERR_NOT_SAME, format_args!("{place}{disagreement}")),
+        );
+    }
     CommObject::close_world();
     process::end_world().map(drop)
 }
@@ -63,9 +73,13 @@ pub fn finalized(flag: Out) -> Result<()> {
     flag.answer(process::phase() == Phase::After)
 }
 
+pub fn main_thread_level() -> Option<i64> {
+    MAIN_THREAD.get().map(|main| main.1)
+}
+
 pub fn query_thread(provided: Out) -> Result<()> {
     process::engine()?;
-    provided.answer(MAIN_THREAD.get().map_or(c::THREAD_MULTIPLE, |main| main.1))
+    provided.answer(main_thread_level().unwrap_or(c::THREAD_MULTIPLE))
 }
 
 pub fn is_thread_main(flag: Out) -> Result<()> {

@@ -92,6 +92,7 @@ pub fn grequest_start(
         RichRequest::Generalized(Generalized {
             promise,
             functions,
+            _errand: process::engine()?.errand(),
             is_complete: false.into(),
             is_half_ended: false.into(),
         }),

@@ -94,6 +94,7 @@ impl Persistent {
 pub struct Generalized {
     pub promise: Request,
     pub functions: RequestFunctions,
+    pub _errand: tutti_engine::Errand,
     pub is_complete: AtomicBool,
     /// Set by whichever of `MPI_Request_free` and `MPI_Grequest_complete` comes first. The second frees the request.
     pub is_half_ended: AtomicBool,

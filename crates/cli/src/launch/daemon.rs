@@ -81,7 +81,7 @@ fn serve(node: &mut Node) -> Result<()> {
             Some(Event::Report(report)) => parent(node).link.send(&Message::Report(report)),
             Some(Event::Signal(signal)) => node.signal_own_ranks(signal),
             Some(Event::Orphaned) => return Ok(()),
-            None => {}
+            Some(Event::Inquiry(_)) | None => {}
         }
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use tutti_job::spawn::App;
+use tutti_job::stall::{Activity, News};
 use tutti_job::wire::CardMessage;
 use tutti_job::{Exit, HostMap, Stage};
 
@@ -49,6 +50,10 @@ pub enum Order {
     Exit(Exit),
     /// From now on, say if a rank is in the world model.
     RollCall,
+    /// Begin this survey for a deadlock.
+    Survey(u32),
+    /// Say what the ranks are doing, for the count of this number.
+    Count(u32),
     /// All ranks have ended. With `true`, what they left running in the background may go on.
     Finish(bool),
 }
@@ -91,6 +96,11 @@ pub enum Report {
     InWorld {
         rank: usize,
     },
+    Vigil {
+        host: usize,
+        news: News,
+    },
+    Count(u32, Vec<(u32, Activity)>),
     /// By how many the spawned jobs that are running have grown.
     Offspring {
         host: usize,

@@ -5,6 +5,7 @@ mod cards;
 mod choices;
 pub mod daemon;
 mod hosts;
+pub mod inquiry;
 mod link;
 mod messages;
 mod neighbor;
@@ -207,10 +208,12 @@ fn launch(mut plan: Plan, mut spawner: Option<&mut Spawner>) -> Result<Verdict> 
         }
         None => Input::Own,
     };
+    let inquiries = inquiry::Inquiries::new(&launch);
+    node.inquirers = inquiry::listen(launch.id);
     node.launch(launch.into(), input, sinks)?;
     let names: Vec<_> = choices.names.into_iter().collect();
-    let verdict =
-        watch::until_all_end(&mut node, &hosts, &names, plan.time_limit, settings.get(Setting::FaultTolerance) != 0)?;
+    let verdict = watch::until_all_end(&mut node, &hosts, &names, plan.time_limit, &settings, inquiries)?;
+    node.inquirers = None;
     node.signals.give_back();
     let delivered = node.output.take().map_or(Ok(()), |output| output.finish());
     if verdict.status == 0 {

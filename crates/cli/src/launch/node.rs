@@ -3,13 +3,14 @@
 
 use std::collections::VecDeque;
 use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::Signal;
 use tutti_job::HostMap;
+use tutti_job::stall::Vigil;
 use tutti_job::wire::CardMessage;
 
 use super::agent::Child;
@@ -34,6 +35,8 @@ pub enum Event {
     /// From the parent.
     Order(Order),
     Orphaned,
+    /// Someone asks what the ranks are doing.
+    Inquiry(UnixStream),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,6 +45,7 @@ enum Source {
     Newcomers,
     Offspring,
     Elder,
+    Inquirers,
     Parent,
     Child(usize),
     Rank(usize),
@@ -59,6 +63,8 @@ pub struct Node {
     offspring: Offspring,
     /// At the root of a spawned job.
     pub elder: Option<UnixStream>,
+    /// At the root.
+    pub inquirers: Option<UnixListener>,
     hosts: HostMap,
     ranks: Option<Ranks>,
     pub output: Option<Output>,
@@ -92,6 +98,7 @@ impl Node {
             cards,
             offspring: Offspring::default(),
             elder: None,
+            inquirers: None,
             hosts,
             ranks,
             output,
@@ -163,6 +170,12 @@ impl Node {
                 crate::complain("mpirun", message);
             }
             Order::RollCall => self.calls_the_roll = true,
+            Order::Survey(survey) if let Some(ranks) = &mut self.ranks => {
+                ranks.vigil.begin_survey(&ranks.roster, survey)
+            }
+            Order::Count(count) if let Some(ranks) = &self.ranks => {
+                self.events.push_back(Event::Report(Report::Count(count, ranks.activities())));
+            }
             Order::Finish(releases) => {
                 self.is_finishing = true;
                 self.ranks.iter().filter(|_| releases).for_each(|ranks| ranks.family.release());
@@ -180,7 +193,8 @@ impl Node {
     pub fn next(&mut self, limit: Option<Duration>) -> Result<Option<Event>> {
         if self.events.is_empty() {
             let heartbeat = (!self.is_alone()).then(|| self.next_heartbeat.saturating_duration_since(Instant::now()));
-            let limit = [limit, heartbeat, self.calls_the_roll.then_some(ROLL_CALL)].into_iter().flatten().min();
+            let vigil = self.ranks.is_some().then_some(Vigil::PERIOD);
+            let limit = [limit, heartbeat, vigil, self.calls_the_roll.then_some(ROLL_CALL)].into_iter().flatten().min();
             for source in self.wait(limit)? {
                 self.attend(source)?;
             }
@@ -194,6 +208,7 @@ impl Node {
         all.extend(self.cards.interest().map(|interest| (Source::Newcomers, interest)));
         all.extend(self.offspring.interests().map(|interest| (Source::Offspring, interest)));
         all.extend(self.elder.iter().map(|elder| (Source::Elder, PollFd::new(elder, PollFlags::IN))));
+        all.extend(self.inquirers.iter().map(|listener| (Source::Inquirers, PollFd::new(listener, PollFlags::IN))));
         all.extend(self.parent.iter().flat_map(Neighbor::interests).map(|interest| (Source::Parent, interest)));
         for (index, child) in self.children.iter().enumerate() {
             all.extend(
@@ -233,6 +248,9 @@ impl Node {
                 self.events.push_back(Event::Report(Report::Offspring { host, change }));
             }
             Source::Elder => self.events.extend(self.elder.take().map(|_| Event::Orphaned)),
+            Source::Inquirers if let Some(Ok((caller, _))) = self.inquirers.as_ref().map(UnixListener::accept) => {
+                self.events.push_back(Event::Inquiry(caller));
+            }
             Source::Parent if let Some(parent) = &mut self.parent => {
                 let is_there = parent.link.exchange();
                 // What follows the launch makes sense only once that has been carried out.
@@ -323,6 +341,7 @@ impl Node {
             self.events.push_back(Event::Report(Report::InWorld { rank }));
             self.calls_the_roll = false;
         }
+        self.events.extend(self.ranks.as_mut().and_then(Ranks::keep_vigil).map(Event::Report));
         if Instant::now() < self.next_heartbeat {
             return;
         }

@@ -213,6 +213,10 @@ impl Family {
         self.members.iter().position(|&member| member == Some(process)).inspect(|&rank| self.members[rank] = None)
     }
 
+    pub fn has_ended(&self, member: usize) -> bool {
+        self.members[member].is_none()
+    }
+
     /// Signals each process once. A member that has not been reaped keeps its id, and its group's, from being reused.
     pub fn signal(&self, signal: Signal) {
         let (inside, outside): (Vec<Pid>, Vec<Pid>) =

@@ -9,6 +9,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use rustix::process::Pid;
 use tutti_job::spawn::App;
+use tutti_job::stall::{Activity, Vigil};
 use tutti_job::{Roster, Stage, host_name};
 
 use super::messages::{Launch, Report};
@@ -27,6 +28,8 @@ const UNBUFFERED_FORTRAN: &str = "GFORTRAN_UNBUFFERED_PRECONNECTED";
 pub struct Ranks {
     pub roster: Roster,
     pub family: Family,
+    pub vigil: Vigil,
+    next_look: Instant,
 }
 
 impl Ranks {
@@ -88,7 +91,7 @@ impl Ranks {
             relay.connect(input, routing.merges, route, &mut command).with_context(failure)?;
             family.spawn(command, variables, share, explain).with_context(failure)?;
         }
-        Ok(Self { roster, family })
+        Ok(Self { roster, family, vigil: Vigil::default(), next_look: start + Vigil::PERIOD })
     }
 
     /// Nothing, if `process` was not a rank.
@@ -99,6 +102,23 @@ impl Ranks {
             status,
             stage: self.roster.stage(local_rank),
         })
+    }
+
+    /// Call it at least once in each of the vigil's periods.
+    pub fn keep_vigil(&mut self) -> Option<Report> {
+        let now = Some(Instant::now()).filter(|&now| now >= self.next_look)?;
+        self.next_look = now + Vigil::PERIOD / 2;
+        let news = self.vigil.look(&self.roster, |local_rank| self.family.has_ended(local_rank))?;
+        Some(Report::Vigil { host: self.roster.host(), news })
+    }
+
+    pub fn activities(&self) -> Vec<(u32, Activity)> {
+        let activity = |local_rank| match self.roster.wait_of(local_rank) {
+            _ if self.family.has_ended(local_rank) => Activity::Ended,
+            Some(wait) => Activity::Waiting(wait),
+            None => Activity::Running(self.roster.stage(local_rank)),
+        };
+        self.roster.ranks().iter().enumerate().map(|(local_rank, &rank)| (rank, activity(local_rank))).collect()
     }
 
     pub fn one_in_world(&self) -> Option<usize> {

@@ -7,8 +7,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use rustix::process::{self, Signal};
+use tutti_job::settings::{Setting, Settings};
+use tutti_job::stall::{Finding, Inquest};
 use tutti_job::{Exit, HostMap, Stage};
 
+use super::inquiry::Inquiries;
 use super::messages::{Order, Report};
 use super::node::{Event, Node};
 use super::os::{ENDING, describe};
@@ -45,6 +48,7 @@ struct Watch<'a> {
     verdict: Option<Verdict>,
     /// The next signal that ends the job, and when it is due.
     ending: Option<(Instant, Signal)>,
+    ends_deadlock: bool,
     /// Spawned jobs find out about a failure by themselves, if it concerns them.
     ends_offspring: bool,
     survival: Option<Survival>,
@@ -62,7 +66,8 @@ pub fn until_all_end(
     hosts: &HostMap,
     names: &[String],
     time_limit: Option<Duration>,
-    tolerates_faults: bool,
+    settings: &Settings,
+    mut inquiries: Inquiries,
 ) -> Result<Verdict> {
     // By host: the ranks and the spawned jobs that are running.
     let (start, mut running) = (Instant::now(), HashMap::<_, isize>::new());
@@ -73,11 +78,14 @@ pub fn until_all_end(
             running.remove(&host);
         }
     };
+    let (mut inquest, mut is_out_of_time) = (Inquest::new(running.len()), false);
+    let tolerates_faults = settings.get(Setting::FaultTolerance) != 0;
     let survival = tolerates_faults.then(|| Survival { has_exited: vec![false; hosts.size()], ..Survival::default() });
     let mut watch = Watch {
         node,
         verdict: None,
         ending: None,
+        ends_deadlock: settings.show(Setting::Deadlock) == "end",
         ends_offspring: false,
         has_failed: false,
         absentee: None,
@@ -86,7 +94,7 @@ pub fn until_all_end(
     };
     while !running.is_empty() {
         let due = watch.ending.map(|(due, _)| due.saturating_duration_since(Instant::now()));
-        let left = time_limit.map(|limit| limit.saturating_sub(start.elapsed()));
+        let left = time_limit.filter(|_| !is_out_of_time).map(|limit| limit.saturating_sub(start.elapsed()));
         match watch.node.next(due.or(left))? {
             Some(Event::Report(Report::Ended { rank, status, stage })) => {
                 count(&mut running, hosts.host_of(rank), -1);
@@ -100,17 +108,22 @@ pub fn until_all_end(
                 }
             }
             Some(Event::Report(Report::InWorld { rank })) => watch.on_presence(rank),
+            Some(Event::Report(Report::Vigil { host, news })) => watch.on_finding(inquest.hear(host, news)),
+            Some(Event::Report(Report::Count(count, ranks))) => inquiries.hear(count, ranks),
+            Some(Event::Inquiry(caller)) => watch.order_count(inquiries.begin(Some(caller))),
             Some(Event::Signal(signal)) => watch.on_signal(signal),
             Some(Event::Orphaned) => bail!("the launcher of the spawning job has gone"),
             _ => {}
         }
-        if let Some(limit) = time_limit.filter(|&limit| start.elapsed() >= limit) {
+        watch.on_finding(inquest.keep_time());
+        if !is_out_of_time && time_limit.is_some_and(|limit| start.elapsed() >= limit) {
+            is_out_of_time = true;
+            watch.order_count(inquiries.begin(None));
+        }
+        if let (Some(ranks), Some(limit)) = (inquiries.conclude(), time_limit.filter(|_| is_out_of_time)) {
             watch.ends_offspring = true;
-            watch.fail(
-                TIMED_OUT,
-                Some(format!("the job reached its time limit of {} s", limit.as_secs())),
-                Duration::ZERO,
-            );
+            let message = format!("the job reached its time limit of {} s\n{}", limit.as_secs(), ranks.trim_end());
+            watch.fail(TIMED_OUT, Some(message), Duration::ZERO);
         }
         if let Some((_, signal)) = watch.ending.take_if(|(due, _)| *due <= Instant::now()) {
             watch.has_failed = true;
@@ -138,6 +151,22 @@ pub fn until_all_end(
 }
 
 impl Watch<'_> {
+    fn order_count(&mut self, count: Option<u32>) {
+        count.into_iter().for_each(|count| self.node.obey(Order::Count(count)));
+    }
+
+    fn on_finding(&mut self, finding: Option<Finding>) {
+        // What a failed rank had sent and received is unknown, so nothing can be proven.
+        let has_casualties = self.survival.as_ref().is_some_and(|survival| survival.first_status.is_some());
+        match finding {
+            Some(Finding::Survey(survey)) => self.node.obey(Order::Survey(survey)),
+            _ if self.ending.is_some() || has_casualties => {}
+            Some(Finding::Proven(report)) if self.ends_deadlock => self.on_loss(1, report),
+            Some(Finding::Proven(report) | Finding::Likely(report)) => crate::complain("mpirun", report),
+            None => {}
+        }
+    }
+
     fn on_loss(&mut self, status: u8, message: String) {
         self.has_failed = true;
         self.fail(status, Some(message), Duration::ZERO);

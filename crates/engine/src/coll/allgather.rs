@@ -3,7 +3,7 @@ use tutti_datatype::Buffer;
 use super::layered::leaders;
 use super::team::Pairwise;
 use super::tree::Tree;
-use super::{Algorithm, Blocks, Call, Collective, Kind, Team, alltoall, bcast};
+use super::{Algorithm, Blocks, Call, Collective, Kind, Name, Signature, Team, alltoall, bcast};
 
 pub struct Allgather {
     pub own: Buffer,
@@ -11,6 +11,11 @@ pub struct Allgather {
 }
 
 impl Collective for Allgather {
+    #[inline(always)]
+    fn signature(&self) -> Signature {
+        Signature::new(Name::Allgather)
+    }
+
     #[inline(always)]
     fn within(&self, team: &mut Team<'_>) -> impl Future<Output = ()> {
         #[inline(always)]

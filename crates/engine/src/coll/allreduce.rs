@@ -7,7 +7,9 @@ use tutti_datatype::Buffer;
 use super::layered::{lanes, leaders};
 use super::reducer::Operands;
 use super::tree::Tree;
-use super::{Algorithm, Blocks, Call, Collective, Kind, Reducer, Team, allgather, bcast, reduce, reduce_scatter};
+use super::{
+    Algorithm, Blocks, Call, Collective, Kind, Name, Reducer, Signature, Team, allgather, bcast, reduce, reduce_scatter,
+};
 use crate::protocol::Side;
 
 /// A long vector is split in rounds of this much for each member, so that a part is still in cache when it is sent on.
@@ -20,6 +22,11 @@ pub struct Allreduce {
 }
 
 impl Collective for Allreduce {
+    #[inline(always)]
+    fn signature(&self) -> Signature {
+        Signature::new(Name::Allreduce).reducing(&self.reducer)
+    }
+
     #[inline(always)]
     fn within(&self, team: &mut Team<'_>) -> impl Future<Output = ()> {
         #[inline(always)]

@@ -1,6 +1,6 @@
 use super::layered::relay::{self, Flow, RELAYED_BYTES};
 use super::team::Pairwise;
-use super::{Algorithm, Blocks, Call, Collective, Kind, Team};
+use super::{Algorithm, Blocks, Call, Collective, Kind, Name, Signature, Team};
 use crate::Scratch;
 
 pub struct Alltoall {
@@ -10,6 +10,11 @@ pub struct Alltoall {
 }
 
 impl Collective for Alltoall {
+    #[inline(always)]
+    fn signature(&self) -> Signature {
+        Signature::new(Name::Alltoall)
+    }
+
     #[inline(always)]
     fn within(&self, team: &mut Team<'_>) -> impl Future<Output = ()> {
         #[inline(always)]

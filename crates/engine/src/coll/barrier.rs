@@ -2,13 +2,18 @@ use tutti_datatype::Buffer;
 
 use super::layered::leaders;
 use super::tree::Tree;
-use super::{Algorithm, Call, Collective, Kind, Team, bcast};
+use super::{Algorithm, Call, Collective, Kind, Name, Signature, Team, bcast};
 
 const SIGNAL: &Buffer = &Buffer::EMPTY;
 
 pub struct Barrier;
 
 impl Collective for Barrier {
+    #[inline(always)]
+    fn signature(&self) -> Signature {
+        Signature::new(Name::Barrier)
+    }
+
     #[inline(always)]
     fn within(&self, team: &mut Team<'_>) -> impl Future<Output = ()> {
         #[inline(always)]

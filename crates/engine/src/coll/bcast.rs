@@ -2,7 +2,7 @@ use tutti_datatype::Buffer;
 
 use super::layered::{lanes, leaders};
 use super::tree::Tree;
-use super::{Algorithm, Blocks, Call, Collective, Kind, Root, Team, allgather, gather};
+use super::{Algorithm, Blocks, Call, Collective, Kind, Name, Root, Signature, Team, allgather, gather};
 
 pub struct Bcast {
     pub data: Buffer,
@@ -10,6 +10,11 @@ pub struct Bcast {
 }
 
 impl Collective for Bcast {
+    #[inline(always)]
+    fn signature(&self) -> Signature {
+        Signature::new(Name::Bcast).rooted(self.root)
+    }
+
     #[inline(always)]
     fn within(&self, team: &mut Team<'_>) -> impl Future<Output = ()> {
         #[inline(always)]

@@ -4,7 +4,7 @@ use tutti_datatype::Buffer;
 
 use super::layered::relay::{self, Flow};
 use super::tree::Tree;
-use super::{Algorithm, Blocks, Call, Collective, Kind, Root, Team};
+use super::{Algorithm, Blocks, Call, Collective, Kind, Name, Root, Signature, Team};
 
 pub struct Gather {
     pub own: Buffer,
@@ -37,6 +37,11 @@ impl Gather {
 
 impl Collective for Gather {
     #[inline(always)]
+    fn signature(&self) -> Signature {
+        Signature::new(if self.varying { Name::Gatherv } else { Name::Gather }).rooted(self.root)
+    }
+
+    #[inline(always)]
     fn within(&self, team: &mut Team<'_>) -> impl Future<Output = ()> {
         #[inline(always)]
         async move {
@@ -62,6 +67,11 @@ impl Collective for Gather {
 }
 
 impl Collective for Scatter {
+    #[inline(always)]
+    fn signature(&self) -> Signature {
+        Signature::new(if self.0.varying { Name::Scatterv } else { Name::Scatter }).rooted(self.0.root)
+    }
+
     #[inline(always)]
     fn within(&self, team: &mut Team<'_>) -> impl Future<Output = ()> {
         #[inline(always)]

@@ -25,6 +25,7 @@ mod reduce_scatter;
 mod reducer;
 pub mod rules;
 mod scan;
+mod signature;
 mod team;
 mod tree;
 mod words;
@@ -45,6 +46,8 @@ pub use self::reduce::Reduce;
 pub use self::reduce_scatter::ReduceScatter;
 pub use self::reducer::{Reducer, UserOp};
 pub use self::scan::Scan;
+pub use self::signature::{Disagreement, Signature};
+pub(crate) use self::signature::{Name, RecentCalls};
 pub use self::team::Team;
 pub(crate) use self::{allgather::allgather, bcast::bcast};
 use crate::envelope::Channel;
@@ -52,6 +55,8 @@ use crate::{Comm, Request, Result};
 
 /// One collective call, with its arguments.
 pub trait Collective: Send + Sync + 'static {
+    fn signature(&self) -> Signature;
+
     /// Carries it out on an intracommunicator.
     fn within(&self, team: &mut Team<'_>) -> impl Future<Output = ()> + Send;
 
@@ -87,10 +92,13 @@ impl Comm {
         if self.is_inter() {
             return self.engine.block_on(self.perform_across(call, channel, tag));
         }
-        let mut team = self.local_team(channel, tag);
+        let signature = call.signature();
+        let is_time_to_check = self.recent_calls.record(tag, signature);
+        let mut team = self.local_team(channel, tag).signed(signature);
         self.hierarchy.as_ref().inspect(|hierarchy| _ = team.enter(self.circle(hierarchy)));
         self.engine.block_on(call.within(&mut team));
-        self.engine.block_on(team.finish())
+        self.engine.block_on(team.finish())?;
+        if is_time_to_check { self.check_for_leftovers(tag) } else { Ok(()) }
     }
 
     #[inline(never)]
@@ -125,7 +133,7 @@ impl Comm {
         if self.is_inter() {
             return self.perform_across(call, channel, tag).await;
         }
-        let mut team = self.local_team(channel, tag);
+        let mut team = self.local_team(channel, tag).signed(call.signature());
         if let Some(hierarchy) = &self.hierarchy {
             let hierarchy = if let Some(known) = hierarchy.get() { known } else { self.survey(hierarchy).await };
             team.enter(hierarchy.circle(self.group(), self.rank()));
@@ -165,7 +173,8 @@ impl Comm {
     #[inline(never)]
     fn perform_across(&self, call: &impl Collective, channel: Channel, tag: u32) -> impl Future<Output = Result<()>> {
         Box::pin(async move {
-            let (mut local, mut remote) = (self.local_team(channel, tag), self.remote_team(channel, tag));
+            let teams = [self.local_team(channel, tag), self.remote_team(channel, tag)];
+            let [mut local, mut remote] = teams.map(|team| team.signed(call.signature().name_alone()));
             call.across(&mut local, &mut remote).await;
             local.finish().await.and(remote.finish().await)
         })

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{Blocks, Collective, Team};
+use super::{Blocks, Collective, Name, Signature, Team};
 use crate::topology::{Form, Topology};
 use crate::{Comm, Fault, Result};
 
@@ -29,6 +29,11 @@ impl NeighborExchange {
 }
 
 impl Collective for NeighborExchange {
+    #[inline(always)]
+    fn signature(&self) -> Signature {
+        Signature::new(Name::Neighbors)
+    }
+
     #[inline(always)]
     fn within(&self, team: &mut Team<'_>) -> impl Future<Output = ()> {
         #[inline(always)]

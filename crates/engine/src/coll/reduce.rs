@@ -3,7 +3,7 @@ use tutti_datatype::Buffer;
 use super::layered::{lanes, leaders};
 use super::reducer::Operands;
 use super::tree::Tree;
-use super::{Algorithm, Blocks, Call, Collective, Kind, Reducer, Root, Team, gather, reduce_scatter};
+use super::{Algorithm, Blocks, Call, Collective, Kind, Name, Reducer, Root, Signature, Team, gather, reduce_scatter};
 use crate::protocol::Side;
 
 pub struct Reduce {
@@ -22,6 +22,11 @@ impl Reduce {
 }
 
 impl Collective for Reduce {
+    #[inline(always)]
+    fn signature(&self) -> Signature {
+        Signature::new(Name::Reduce).rooted(self.root).reducing(&self.reducer)
+    }
+
     #[inline(always)]
     fn within(&self, team: &mut Team<'_>) -> impl Future<Output = ()> {
         #[inline(always)]

@@ -3,7 +3,7 @@ use tutti_datatype::Buffer;
 use super::layered::leaders;
 use super::reducer::Operands;
 use super::team::Pairwise;
-use super::{Algorithm, Blocks, Call, Collective, Kind, Reducer, Team, gather, reduce};
+use super::{Algorithm, Blocks, Call, Collective, Kind, Name, Reducer, Signature, Team, gather, reduce};
 use crate::protocol::Side;
 
 pub struct ReduceScatter {
@@ -37,6 +37,11 @@ impl ReduceScatter {
 }
 
 impl Collective for ReduceScatter {
+    #[inline(always)]
+    fn signature(&self) -> Signature {
+        Signature::new(Name::ReduceScatter).reducing(&self.reducer)
+    }
+
     #[inline(always)]
     fn within(&self, team: &mut Team<'_>) -> impl Future<Output = ()> {
         #[inline(always)]

@@ -1,7 +1,7 @@
 use tutti_datatype::Buffer;
 
 use super::reducer::Operands;
-use super::{Algorithm, Call, Collective, Kind, Reducer, Team};
+use super::{Algorithm, Call, Collective, Kind, Name, Reducer, Signature, Team};
 use crate::protocol::Side;
 
 /// The chain passes on pieces this long, so that all members work at once.
@@ -17,6 +17,11 @@ pub struct Scan {
 }
 
 impl Collective for Scan {
+    #[inline(always)]
+    fn signature(&self) -> Signature {
+        Signature::new(if self.exclusive { Name::Exscan } else { Name::Scan }).reducing(&self.reducer)
+    }
+
     #[inline(always)]
     fn within(&self, team: &mut Team<'_>) -> impl Future<Output = ()> {
         #[inline(always)]

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use tutti_datatype::{Buffer, Kernel};
 use tutti_transport::Peer;
 
-use super::{Algorithm, Call, Circle, Reach, Reducer};
+use super::{Algorithm, Call, Circle, Reach, Reducer, Signature};
 use crate::envelope::{BY_PROCESS, Context, Envelope, Pattern};
 use crate::protocol::{Combine, SHORT, Side, Sink};
 use crate::{Engine, Error, Fault, Group, Mode, Outcome, Request, Result, Scratch};
@@ -59,6 +59,12 @@ impl<'a> Team<'a> {
         // A team learns that its channel is closed from its messages, of which a sole member has none.
         let error = if members.size() == 1 && engine.tolerates_faults() { closure(engine, context) } else { None };
         Self { engine, everyone: members, circle, context, tag, lenient: false, error, outstanding: None }
+    }
+
+    #[inline(always)]
+    pub(super) fn signed(mut self, signature: Signature) -> Self {
+        self.context = self.context.signed(signature);
+        self
     }
 
     pub(super) fn circle(&self) -> Circle<'a> {

@@ -15,8 +15,8 @@ use crate::{Comm, Engine, Result};
 
 impl Engine {
     /// Runs `work`, which blocks, on another thread, and makes progress meanwhile.
-    fn offload<T: Send + Sync>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
-        let outcome = OnceLock::new();
+    fn offload<T: Send + Sync>(&'static self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+        let (outcome, _errand) = (OnceLock::new(), self.errand());
         std::thread::scope(|scope| {
             let run = || {
                 outcome.get_or_init(work);
@@ -47,7 +47,7 @@ impl Comm {
         port: impl FnOnce() -> Result<(std::sync::Arc<Port>, Option<Duration>)>,
     ) -> Result<Self> {
         self.bridge(root, || {
-            let ((port, patience), start) = (port()?, Instant::now());
+            let ((port, patience), start, _errand) = (port()?, Instant::now(), self.engine.errand());
             let outcome = |_: &mut _| match port.try_accept() {
                 Some(caller) => Some(Ok(caller)),
                 None if port.is_closed() => Some(Err(Cause::Port.error("another thread has closed the port"))),
@@ -83,7 +83,7 @@ impl Comm {
             Cause::Spawn.error(format_args!("can't start the new job: {problem}"))
         });
         self.bridge(root, || {
-            let (apps, port) = (apps()?, OnceLock::new());
+            let (apps, port, _errand) = (apps()?, OnceLock::new(), engine.errand());
             let open_port = |has_other_hosts: bool| {
                 let opened = Port::open(engine.doorbell(), has_other_hosts.then(|| engine.settings()))?;
                 Ok(port.get_or_init(|| opened).name.clone())

@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use tutti_job::system::spawn_helper;
 
 use crate::request::Operation;
-use crate::{Engine, Outcome, Request};
+use crate::{Engine, Errand, Outcome, Request};
 
-type Work = (Request, Box<dyn FnOnce() -> Outcome + Send>);
+type Work = (Request, Errand, Box<dyn FnOnce() -> Outcome + Send>);
 
 /// The thread starts with the first call, and ends when it is stopped.
 #[derive(Default)]
@@ -26,7 +26,7 @@ impl Worker {
         if queue.is_none() {
             let (sender, receiver) = channel::<Work>();
             spawn_helper("tutti-file", move || {
-                for (promise, work) in receiver {
+                for (promise, _errand, work) in receiver {
                     engine.end_promise(promise, work());
                     engine.withdraw_helper();
                 }
@@ -36,7 +36,7 @@ impl Worker {
         let promise = engine.lock().requests.insert(Operation::Promise, owner);
         queue
             .as_ref()
-            .and_then(|queue| queue.send((promise, Box::new(work))).ok())
+            .and_then(|queue| queue.send((promise, engine.errand(), Box::new(work))).ok())
             .expect("the thread outlives its queue");
         Ok(promise)
     }
@@ -45,7 +45,7 @@ impl Worker {
     pub fn stop(&self, engine: &'static Engine) {
         let Some(queue) = self.0.lock().take() else { return };
         let promise = engine.promise();
-        queue.send((promise, Box::new(|| Ok(()).into()))).expect("the thread outlives its queue");
+        queue.send((promise, engine.errand(), Box::new(|| Ok(()).into()))).expect("the thread outlives its queue");
         engine.finish(promise);
     }
 }

@@ -202,6 +202,15 @@ impl Unexpected {
         self.search(pattern)
     }
 
+    /// At most `most` messages, found in as many steps.
+    pub fn some(&self, most: usize) -> impl Iterator<Item = (Envelope, u32)> {
+        let filed = self.queue.filed.iter().zip(0..).take(if self.queue.filed_count > 0 { most } else { 0 });
+        filed
+            .filter_map(|(filed, id)| Some((filed.as_ref()?.key, id)))
+            .chain(self.queue.recent.iter().copied())
+            .take(most)
+    }
+
     /// Starts filing messages under `shape`, beginning with those already filed.
     fn index(&mut self, shape: usize) {
         if !std::mem::replace(&mut self.indexed[shape], true) {

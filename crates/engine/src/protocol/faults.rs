@@ -35,7 +35,7 @@ pub struct Faults {
     /// Whether a peer can go without ending the job.
     pub is_watchful: bool,
     /// Whether a receive may be in vain from the start.
-    pub(super) is_troubled: bool,
+    pub is_troubled: bool,
     pub health: HashMap<Context, Health>,
     pub(super) failed: Vec<Peer>,
     /// The news may come before the communicator does.

@@ -11,6 +11,7 @@ mod faults;
 mod inbound;
 mod one_sided;
 mod outbound;
+mod pending;
 mod sink;
 
 use std::cell::LazyCell;
@@ -29,6 +30,7 @@ use self::one_sided::OneSided;
 pub(crate) use self::one_sided::{Command, MOST_STRIDES};
 use self::outbound::Outbox;
 pub(crate) use self::outbound::{SHORT, Sending};
+pub(crate) use self::pending::Pending;
 pub(crate) use self::sink::{Combine, Side, Sink};
 use crate::HashMap;
 use crate::envelope::{Context, Envelope};
@@ -120,6 +122,8 @@ pub(crate) struct State {
     unheard: usize,
     /// 0 once some channel is closed, which keeps all sends off the fast path with no extra test there.
     unheard_limit: usize,
+    /// What a blocking probe is looking for.
+    pub probed: Option<Pending>,
     pub faults: Faults,
     pub one_sided: OneSided,
     pub counters: Counters,
@@ -146,6 +150,7 @@ impl State {
             backlog: Vec::new(),
             unheard: 0,
             unheard_limit: outbound::UNHEARD_BYTES,
+            probed: None,
             faults,
             one_sided: OneSided::default(),
             counters: Counters::default(),

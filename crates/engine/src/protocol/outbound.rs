@@ -6,7 +6,7 @@ use tutti_datatype::Buffer;
 use tutti_job::settings::Setting;
 use tutti_transport::{Header, Landing, MAX_PAYLOAD, Peer};
 
-use super::{CANCEL, DATA, LANDED, OPENING, Opening, RECORD_BYTES, State, WHOLE};
+use super::{CANCEL, DATA, LANDED, OPENING, Opening, Pending, RECORD_BYTES, State, WHOLE};
 use crate::envelope::{Context, Envelope};
 use crate::request::{Operation, Request, Requests, Status};
 use crate::scratch::with_view;
@@ -54,6 +54,11 @@ pub struct Sending {
 impl Sending {
     pub(super) fn destination(&self) -> (Context, Peer) {
         (self.envelope.context(), self.to)
+    }
+
+    pub(super) fn pending(&self) -> Pending {
+        let (context, tag) = (self.envelope.context(), Some(self.envelope.tag()));
+        Pending { context, peer: Some(self.to), tag, bytes: Some(self.data.len()) }
     }
 }
 

@@ -34,6 +34,11 @@ pub trait Launcher: fmt::Debug + Send + Sync {
         false
     }
 
+    /// Whether it watches for a deadlock.
+    fn keeps_vigil(&self) -> bool {
+        false
+    }
+
     /// Whether the host's shared memory lasts when no rank holds it.
     fn holds_memory(&self) -> bool {
         false

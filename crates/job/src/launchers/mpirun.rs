@@ -42,6 +42,10 @@ impl Launcher for Mpirun {
         true
     }
 
+    fn keeps_vigil(&self) -> bool {
+        true
+    }
+
     fn holds_memory(&self) -> bool {
         true
     }

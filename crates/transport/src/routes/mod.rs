@@ -13,7 +13,9 @@ use crate::card::Card;
 use crate::fabric::Providers;
 use crate::network::{self, Origin};
 use crate::shm::SharedMemory;
-use crate::{Direction, Directory, Doorbell, Frame, Header, Landing, Needs, Network, OnFailure, Peer, frame};
+use crate::{
+    Direction, Directory, Doorbell, Frame, GREETING, Header, Landing, MOVED, Needs, Network, OnFailure, Peer, frame,
+};
 
 /// A look at the network is a system call. While frames come through shared memory, it is taken once in this many.
 const LOOKS_PER_NETWORK_LOOK: u32 = 16;
@@ -29,6 +31,7 @@ pub struct Transport {
     /// Whether the latest frame came by the network, and the looks left before it must be looked at.
     expects_network: bool,
     countdown: u32,
+    balance: u64,
     origin: Origin,
     shares_memory: bool,
     card_for_others: Option<Card>,
@@ -94,6 +97,7 @@ impl Transport {
             network,
             expects_network: true,
             countdown,
+            balance: 0,
             origin,
             shares_memory,
             card_for_others,
@@ -146,7 +150,20 @@ impl Transport {
 
     #[inline(never)]
     fn try_send_afar(&mut self, to: Peer, header: Header, payload: Buffer, more: bool) -> bool {
-        self.network_to(to).is_some_and(|network| network.try_send(to, header, &payload, more))
+        let is_sent = self.network_to(to).is_some_and(|network| network.try_send(to, header, &payload, more));
+        self.owe(is_sent, 1)
+    }
+
+    /// Counts the frames that something has set on their way, if it has.
+    fn owe(&mut self, has_started: bool, frames: u64) -> bool {
+        self.balance = self.balance.wrapping_add(u64::from(has_started) * frames);
+        has_started
+    }
+
+    /// The frames that this process has set on their way by a network, less those that it has had so. In a job that has
+    /// met no other, these add up to 0, modulo 2^64, just when none is in flight.
+    pub fn balance(&self) -> u64 {
+        self.balance
     }
 
     /// The payload that suits long messages to `peer`, if a network reaches it.
@@ -214,6 +231,8 @@ impl Transport {
     fn release_elsewhere(&mut self, frame: Frame) {
         match &mut self.network {
             Some(network) if frame.queue() == frame::NETWORK => {
+                let is_counted = ![MOVED, GREETING].contains(&frame.header().kind);
+                self.balance = self.balance.wrapping_sub(is_counted.into());
                 network.release(frame);
                 // It may be what another thread sleeps for, and no sender has rung.
                 self.wake_self();
@@ -244,7 +263,8 @@ impl Transport {
     /// a frame with the header `then` once the data is there, and after all earlier frames.
     #[must_use]
     pub fn try_put(&mut self, to: Peer, landing: Landing, data: &Buffer, then: Header) -> bool {
-        self.network_to(to).expect("a network exposed it").try_put(to, landing, data, then)
+        let has_started = self.network_to(to).expect("a network exposed it").try_put(to, landing, data, then);
+        self.owe(has_started, 2)
     }
 
     /// Lets any peer's hardware copy to and from contiguous `memory` until the region is closed, if the network can do
@@ -268,7 +288,8 @@ impl Transport {
         direction: Direction,
         token: u32,
     ) -> Option<bool> {
-        self.network_to(peer).map_or(Some(false), |network| network.try_copy(peer, landing, own, direction, token))
+        let copy = |network: &mut dyn Network| network.try_copy(peer, landing, own, direction, token);
+        self.network_to(peer).map_or(Some(false), copy).map(|has_started| self.owe(has_started, 1))
     }
 
     /// Call it after arming the doorbell.

@@ -36,6 +36,13 @@ pub struct Armed {
     fresh: bool,
 }
 
+impl Armed {
+    /// Whether the bell had rung since the time before.
+    pub fn has_rung(self) -> bool {
+        self.fresh
+    }
+}
+
 impl Doorbell {
     fn word(&self) -> &AtomicU32 {
         &self.layout.card(self.rank).doorbell

@@ -1,0 +1,51 @@
+//! Tells the engine, in the program's own terms, about a call that has waited for long.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use tutti_engine::Comm;
+use tutti_job::settings::Setting;
+use tutti_job::stall::{Finding, Site};
+
+use crate::handles::{Entry, Object};
+use crate::objects::CommObject;
+use crate::{boundary, c, calls, process};
+
+pub struct Narrator;
+
+impl tutti_engine::Narrator for Narrator {
+    fn call(&self) -> (String, Option<Site>) {
+        let (call, site) = boundary::current_call();
+        (call.unwrap_or("an MPI call".into()), site)
+    }
+
+    fn find_comm(&self, is_wanted: &dyn Fn(&Comm) -> bool) -> Option<(Arc<Comm>, String)> {
+        let describe = |entry: &Entry<CommObject>| {
+            is_wanted(&entry.comm).then(|| match &*entry.labels.name() {
+                [] => (entry.comm.clone(), format!("an unnamed communicator of {}", entry.size())),
+                name => (entry.comm.clone(), String::from_utf8_lossy(name).into()),
+            })
+        };
+        let predefined = [c::COMM_WORLD, c::COMM_SELF].into_iter().filter_map(CommObject::find).find_map(describe);
+        predefined.or_else(|| CommObject::table().find_map(describe))
+    }
+
+    fn allows_threads(&self) -> bool {
+        calls::main_thread_level().is_none_or(|level| level == c::THREAD_MULTIPLE) || process::has_sessions()
+    }
+
+    fn fail(&self, problem: &str) {
+        process::abort(c::ERR_NOT_SAME, &format!("{}: {problem}", process::who()))
+    }
+
+    fn announce(&self, finding: Finding) {
+        let ends_job = process::settings().is_ok_and(|settings| settings.show(Setting::Deadlock) == "end");
+        match finding {
+            Finding::Proven(report) if ends_job => process::abort(1, &report),
+            Finding::Proven(report) | Finding::Likely(report) => {
+                let _ = std::io::stderr().write_all(format!("tutti: {report}\n").as_bytes());
+            }
+            Finding::Survey(_) => {}
+        }
+    }
+}
