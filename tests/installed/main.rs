@@ -8,6 +8,7 @@ mod hosts;
 mod launcher;
 mod layout;
 mod migrating;
+mod profile;
 mod programs;
 mod redirection;
 mod stalls;

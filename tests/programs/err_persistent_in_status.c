@@ -6,6 +6,8 @@
 int main(int argc, char **argv) {
     int me, np;
     MPI_Init(&argc, &argv);
+    MPI_Status *volatile no_statuses = NULL;
+    CHECK(MPI_Waitall(0, NULL, no_statuses) == MPI_SUCCESS);
     MPI_Comm_rank(MPI_COMM_WORLD, &me);
     MPI_Comm_size(MPI_COMM_WORLD, &np);
     CHECK(np == 2);

@@ -19,6 +19,7 @@ mod narrator;
 mod objects;
 mod process;
 mod raise;
+mod recorder;
 
 /// The ABI's constants, without `MPI_`.
 #[allow(dead_code, unsafe_code, reason = "it has every constant of the standard, some of them addresses")]
@@ -39,7 +40,7 @@ mod entry_points {
     use crate::handles::Handle;
     use crate::objects::{Errhandler, FileObject, GroupObject, Info, OpObject, Session, TypeObject, WindowObject};
     use crate::raise::{Blame, raise};
-    use crate::{c, calls};
+    use crate::{c, calls, recorder};
 
     #[inline(always)]
     fn attempt(work: impl FnOnce() -> Result<()>) -> Result<()> {

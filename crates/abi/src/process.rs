@@ -98,7 +98,10 @@ fn start() -> Result<&'static Engine> {
     let on_failure = Arc::new(|problem| abort(c::ERR_OTHER, &format!("{}: {problem}", who())));
     let transport = Transport::open(job, settings, on_failure).map_err(|error| Error::new(c::ERR_OTHER, error))?;
     let engine = Engine::start(job.clone(), settings.clone(), transport);
-    engine.inspect(|engine| engine.set_narrator(&Narrator)).map_err(|problem| Error::new(c::ERR_OTHER, problem))
+    let engine = engine.map_err(|problem| Error::new(c::ERR_OTHER, problem))?;
+    engine.set_narrator(&Narrator);
+    crate::recorder::start(engine);
+    Ok(engine)
 }
 
 pub fn begin_world() -> Result<&'static Engine> {

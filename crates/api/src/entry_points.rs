@@ -9,7 +9,10 @@ use crate::{Api, Symbol};
 
 impl Api {
     pub fn rust_entry_points(&self) -> String {
-        self.symbols.iter().map(|symbol| EntryPoint { symbol }.write()).collect()
+        let names: String = self.symbols.iter().map(|symbol| format!("\"{}\",", symbol.c_name())).collect();
+        let functions: String =
+            self.symbols.iter().enumerate().map(|(index, symbol)| EntryPoint { symbol }.write(index)).collect();
+        format!("pub static FUNCTIONS: &[&str] = &[{names}];\n{functions}")
     }
 }
 
@@ -42,7 +45,8 @@ impl EntryPoint<'_> {
         format!("({list}) -> {}", self.symbol.returns.map_or("i32", |kind| rust_type(kind.class, kind.c_type)))
     }
 
-    fn write(&self) -> String {
+    /// `index` is its place among the functions.
+    fn write(&self, index: usize) -> String {
         let (name, Symbol { parameters, returns, served_by, .. }) = (self.symbol.c_name(), self.symbol);
         let arguments: String = parameters.iter().map(|parameter| variable(&parameter.name) + " as _,").collect();
         let mut body = match returns {
@@ -64,10 +68,49 @@ impl EntryPoint<'_> {
             );
             body = format!("told_{name}(Language::C, {arguments})");
         }
+        if self.is_recorded() {
+            let bytes = self.bytes();
+            told += &format!(
+                "#[cold]\n#[inline(never)]\nunsafe fn recorded_{name}{} {{ \
+                 recorder::record({index}, {bytes}, &|| unsafe {{ P{name}({arguments}) }}) }}\n",
+                signature.replace("-> i32", "-> Option<i32>")
+            );
+            body = format!(
+                "if recorder::is_on() && let Some(code) = recorded_{name}({arguments}) {{ return code; }}\n{body}"
+            );
+        }
         // Fortran's entry points call these, and are not to have copies.
         format!(
             "{told}#[unsafe(no_mangle)]\n#[inline(never)]\npub unsafe extern \"C\" fn P{name}{signature} {{ unsafe {{ {body} }} }}\n"
         )
+    }
+
+    /// Whether a profile has it. Calls that never wait and move no data would only cloud one.
+    fn is_recorded(&self) -> bool {
+        let Symbol { section, name, returns, .. } = self.symbol;
+        let is_local = ["Statuses", "Datatypes", "Groups", "Attributes", "Errors", "Info objects", "Tools"]
+            .contains(section)
+            || *section == "Environment" && name != "Finalize"
+            || section.starts_with("Conversions")
+            || section.starts_with("Removed")
+            || ["_rank", "_size", "_name"].iter().any(|end| name.ends_with(end) && name.starts_with("Comm_"));
+        returns.is_none() && !is_local
+    }
+
+    /// The size of the first buffer whose count and datatype matter on every rank, if there is one.
+    fn bytes(&self) -> String {
+        let is_scatter = self.symbol.name.to_lowercase().contains("scatter");
+        let is_plain = |parameter: &&Parameter| {
+            matches!(parameter.kind.name, "data" | "items") && !(is_scatter && parameter.name == "sendbuf")
+        };
+        let size = |buffer: &Parameter| {
+            let [count, datatype] = [0, 1].map(|at| variable(&buffer.partners[at]));
+            let given = format!("{} as usize != c::IN_PLACE", variable(&buffer.name));
+            format!(
+                ".or_else(|| recorder::bytes({count} as i64, Handle::from_c({datatype} as u64)).filter(|_| {given}))"
+            )
+        };
+        format!("None{}", self.symbol.parameters.iter().filter(is_plain).map(size).collect::<String>())
     }
 
     fn rust_type(&self, parameter: &Parameter) -> String {
@@ -118,6 +161,13 @@ impl EntryPoint<'_> {
         let partners: String = parameter.partners.iter().map(|name| format!(", {}", self.named(find(name)))).collect();
         let required = if parameter.nullable { "" } else { ".required()?" };
         match (parameter.mode, parameter.kind.class, parameter.kind.check) {
+            (Mode::Out, Class::Status, _) if parameter.is_array => {
+                format!(
+                    "StatusOut::several({named_pointer}, {})?",
+                    variable(&self.symbol.parameters[0].name),
+                    named_pointer = format_args!("Named(\"{name}\", {value})")
+                )
+            }
             (Mode::Out, Class::Status, _) => {
                 format!("StatusOut::new({named_pointer})?", named_pointer = format_args!("Named(\"{name}\", {value})"))
             }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use tutti_job::Job;
+use tutti_job::record::Traffic;
 use tutti_job::settings::{Setting, Settings};
 use tutti_transport::{Armed, Directory, Doorbell, Needs, Peer, Transport};
 
@@ -141,6 +142,15 @@ impl Engine {
     #[inline(always)]
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    /// From now on, no send takes the fast path.
+    pub fn count_traffic(&self) {
+        self.lock().count_traffic();
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        self.lock().traffic.as_deref().cloned().unwrap_or_default()
     }
 
     pub fn counters(&self) -> Counters {

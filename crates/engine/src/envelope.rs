@@ -34,7 +34,7 @@ pub const BY_PROCESS: u32 = 1 << 31;
 impl Context {
     pub fn new(minter: u64, serial: u64) -> Self {
         // Minters are consecutive within a job, so the bits that don't fit go to the far end of the word.
-        Self([minter ^ (serial >> SERIAL_BITS).reverse_bits(), serial % (1 << SERIAL_BITS) << CHANNEL_BITS])
+        Self([minter ^ (serial >> SERIAL_BITS).reverse_bits(), (serial % (1 << SERIAL_BITS)) << CHANNEL_BITS])
     }
 
     /// The context of processes that all know `facts`. It is their hash, whose 89 bits rule out a collision in practice.

@@ -206,7 +206,7 @@ impl Comm {
             let age = tag.wrapping_sub(message.tag.unwrap_or(0));
             let is_ours =
                 message.is_signed() && message.context.unsigned() == self.context.channel(Channel::Collective);
-            is_ours && age % 2 == 0 && age < 1 << 30 && !state.faults.is_troubled
+            is_ours && age.is_multiple_of(2) && age < 1 << 30 && !state.faults.is_troubled
         };
         let Some(message) = state.unexpected_messages(FEW_MESSAGES).find(is_left_over) else { return Ok(()) };
         Fault::Disagreement(disagreement(Some(self), &message, message.tag.and_then(|tag| self.recent_calls.find(tag))))

@@ -13,6 +13,7 @@ mod meeting;
 mod memory;
 mod names;
 mod other_process;
+pub mod record;
 mod roster;
 mod segment;
 pub mod settings;

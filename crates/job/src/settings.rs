@@ -104,8 +104,16 @@ pub const ALGORITHMS: &[&str] =
 pub const INITIAL_ERRHANDLERS: &[&str] = &["mpi_errors_are_fatal", "mpi_errors_abort", "mpi_errors_return"];
 
 /// Variables with our prefix that the launcher sets, or that only the compiler wrappers read.
-const OTHER_VARIABLES: [&str; 7] =
-    [JOB_VARIABLE, PARENT_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE, "TUTTI_CC", "TUTTI_CXX", "TUTTI_FC"];
+const OTHER_VARIABLES: [&str; 8] = [
+    crate::record::VARIABLE,
+    JOB_VARIABLE,
+    PARENT_VARIABLE,
+    RANK_VARIABLE,
+    SIZE_VARIABLE,
+    "TUTTI_CC",
+    "TUTTI_CXX",
+    "TUTTI_FC",
+];
 
 const MULTIPLES: [(char, u32); 3] = [('G', 30), ('M', 20), ('K', 10)];
 

@@ -16,6 +16,8 @@ pub enum CardMessage {
     /// Asks for this rank's card, as soon as there is one.
     Wanted(u32),
     Card(u32, Vec<u8>),
+    /// From this rank, for the user.
+    Record(u32, crate::record::Record),
 }
 
 /// Appends a length, the message and a newline. `srun` passes nothing on until it has seen a newline.

@@ -39,6 +39,8 @@ fn ours(path: &Path) -> Option<CString> {
     let (abi, soname) = match ABI.get() {
         // Programs open this to make global the symbols of the MPI that they are linked with.
         Some(&abi) if name == "libmpi.so" => (abi, abi.sonames()[0]),
+        // Rmpi does so by the name of Open MPI 1.4, which is now MVAPICH's.
+        Some(&abi @ Abi::OpenMpi) if name == "libmpi.so.0" => (abi, abi.sonames()[0]),
         // A name with no version tells its ABI by what it is a link to.
         _ => known_as(name).or_else(|| known_as(file.file_name()?.to_str()?))?,
     };

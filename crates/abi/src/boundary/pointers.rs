@@ -358,6 +358,13 @@ impl StatusOut {
         }
     }
 
+    /// An empty array may be null, as `malloc` may make it.
+    #[inline(always)]
+    pub unsafe fn several(first: Named<*mut CStatus>, count: i32) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        if count == 0 { Ok(Self(std::ptr::null_mut())) } else { unsafe { Self::new(first) } }
+    }
+
     /// Runs `change` on the status at `index`, which the standard says exists, unless statuses are ignored.
     #[inline(always)]
     pub fn update(self, index: usize, change: impl FnOnce(&mut CStatus)) {

@@ -104,10 +104,10 @@ impl Texts {
     }
 
     pub unsafe fn arguments(first: Reference, len: usize) -> Self {
-        // SAFETY: the caller's array.
         if first.is_null() || is_argv_null(first) {
             Self::default()
         } else {
+            // SAFETY: the caller's array.
             unsafe { Self::until_blank(first, len, 1) }
         }
     }

@@ -9,6 +9,7 @@ use rustix::event::{PollFd, PollFlags};
 use tutti_job::wire::{self, CardMessage};
 
 use super::link::Link;
+use super::messages::Report;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Asker {
@@ -31,6 +32,8 @@ pub enum Next {
     /// Nobody had asked for this rank's card before.
     AskFor(u32),
     Wait,
+    /// It is no card, and goes to the root.
+    Report(Report),
 }
 
 impl Cards {
@@ -63,6 +66,7 @@ impl Cards {
                 askers.push(from);
                 if askers.len() == 1 { Next::AskFor(rank) } else { Next::Wait }
             }
+            CardMessage::Record(rank, record) => Next::Report(Report::Record(rank, record)),
             CardMessage::Card(rank, ref card) => {
                 self.known.insert(rank, card.clone());
                 Next::Tell(self.wanted.remove(&rank).unwrap_or_default(), message)

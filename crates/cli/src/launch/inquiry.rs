@@ -28,7 +28,7 @@ pub fn listen(job: u64) -> Option<UnixListener> {
 
 /// The root's side.
 pub struct Inquiries {
-    command: String,
+    pub command: String,
     size: usize,
     start: Instant,
     callers: Vec<UnixStream>,

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use tutti_job::record::Record;
 use tutti_job::spawn::App;
 use tutti_job::stall::{Activity, News};
 use tutti_job::wire::CardMessage;
@@ -100,6 +101,7 @@ pub enum Report {
         host: usize,
         news: News,
     },
+    Record(u32, Record),
     Count(u32, Vec<(u32, Activity)>),
     /// By how many the spawned jobs that are running have grown.
     Offspring {

@@ -15,6 +15,7 @@ pub mod options;
 #[allow(unsafe_code)]
 mod os;
 mod placement;
+mod profile;
 mod rankfile;
 mod ranks;
 mod routing;
@@ -185,6 +186,8 @@ fn launch(mut plan: Plan, mut spawner: Option<&mut Spawner>) -> Result<Verdict> 
     }
 
     let sinks = sinks(&plan.routing)?;
+    plan.variables.extend(plan.wishes.variable().map(|(name, value)| (name.into(), value.into())));
+    let mut profile = profile::Profile::new(plan.wishes)?;
     let mut launch = Launch {
         pool: choices.pool(&hosts),
         id: u64::from_ne_bytes(tutti_job::system::random_bytes()?),
@@ -208,16 +211,18 @@ fn launch(mut plan: Plan, mut spawner: Option<&mut Spawner>) -> Result<Verdict> 
         }
         None => Input::Own,
     };
-    let inquiries = inquiry::Inquiries::new(&launch);
+    let mut inquiries = inquiry::Inquiries::new(&launch);
     node.inquirers = inquiry::listen(launch.id);
     node.launch(launch.into(), input, sinks)?;
     let names: Vec<_> = choices.names.into_iter().collect();
-    let verdict = watch::until_all_end(&mut node, &hosts, &names, plan.time_limit, &settings, inquiries)?;
+    let verdict =
+        watch::until_all_end(&mut node, &hosts, &names, plan.time_limit, &settings, &mut inquiries, &mut profile)?;
     node.inquirers = None;
     node.signals.give_back();
     let delivered = node.output.take().map_or(Ok(()), |output| output.finish());
+    let written = profile.finish(&inquiries.command, hosts.size());
     if verdict.status == 0 {
-        delivered.context("some of the ranks' output is lost")?;
+        delivered.context("some of the ranks' output is lost").and(written)?;
     }
     Ok(verdict)
 }

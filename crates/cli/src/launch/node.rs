@@ -313,6 +313,7 @@ impl Node {
     fn on_card(&mut self, from: Asker, message: CardMessage) {
         match self.cards.hear(from, message) {
             Next::Tell(askers, card) => askers.into_iter().for_each(|asker| self.tell(asker, card.clone())),
+            Next::Report(report) => self.events.push_back(Event::Report(report)),
             Next::AskFor(rank) if (rank as usize) < self.hosts.size() => self.ask_for(rank),
             _ => {}
         }

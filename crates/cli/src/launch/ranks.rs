@@ -64,7 +64,9 @@ impl Ranks {
         }
 
         let (routing, size, start) = (&launch.routing, launch.hosts.size(), Instant::now());
-        let descriptors = DESCRIPTORS_PER_RANK[usize::from(ranks.len() < size)] + routing.own_files();
+        let is_recorded = launch.variables.iter().any(|(name, _)| name == tutti_job::record::VARIABLE);
+        let descriptors =
+            DESCRIPTORS_PER_RANK[usize::from(ranks.len() < size)] + routing.own_files() + usize::from(is_recorded);
         let mut family = Family::new(roster.descriptor(), descriptors * ranks.len())?;
         let programs =
             programs.iter().flat_map(|(number, program, count)| std::iter::repeat_n((*number, program), *count));

@@ -15,6 +15,7 @@ use super::inquiry::Inquiries;
 use super::messages::{Order, Report};
 use super::node::{Event, Node};
 use super::os::{ENDING, describe};
+use super::profile::Profile;
 
 /// When a rank exits with an error, the others have this long to print theirs: often only rank 0 explains.
 const TIME_TO_EXPLAIN: Duration = Duration::from_millis(250);
@@ -67,7 +68,8 @@ pub fn until_all_end(
     names: &[String],
     time_limit: Option<Duration>,
     settings: &Settings,
-    mut inquiries: Inquiries,
+    inquiries: &mut Inquiries,
+    profile: &mut Profile,
 ) -> Result<Verdict> {
     // By host: the ranks and the spawned jobs that are running.
     let (start, mut running) = (Instant::now(), HashMap::<_, isize>::new());
@@ -110,6 +112,9 @@ pub fn until_all_end(
             Some(Event::Report(Report::InWorld { rank })) => watch.on_presence(rank),
             Some(Event::Report(Report::Vigil { host, news })) => watch.on_finding(inquest.hear(host, news)),
             Some(Event::Report(Report::Count(count, ranks))) => inquiries.hear(count, ranks),
+            Some(Event::Report(Report::Record(rank, record))) if (rank as usize) < hosts.size() => {
+                profile.hear(rank, &names[hosts.host_of(rank as usize)], record);
+            }
             Some(Event::Inquiry(caller)) => watch.order_count(inquiries.begin(Some(caller))),
             Some(Event::Signal(signal)) => watch.on_signal(signal),
             Some(Event::Orphaned) => bail!("the launcher of the spawning job has gone"),

@@ -76,7 +76,7 @@ impl Signature {
     /// What the two groups of an intercommunicator have in common. They name their root differently, and some of one
     /// have no reduction.
     pub(super) fn name_alone(self) -> Self {
-        Self(self.0 % 16 | u64::from(NAMES[self.0 as usize % 16].1) * (NO_ROOT << 12))
+        Self((self.0 % 16) | NO_ROOT << 12)
     }
 }
 

@@ -18,6 +18,7 @@ use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use tutti_job::record::Traffic;
 use tutti_job::settings::Settings;
 use tutti_job::{Job, Roster};
 use tutti_transport::{COPIED, Contact, Frame, GREETING, Header, MOVED, PUT_DONE, Peer, Tie, Transport};
@@ -95,6 +96,8 @@ pub struct Counters {
     /// What the unexpected messages take now, their records included.
     pub unexpected_bytes: u64,
     pub long_sends: u64,
+    /// Only once traffic is counted.
+    pub bytes_sent: u64,
     pub pauses: u64,
     pub sleeps: u64,
     pub incomplete_requests: u64,
@@ -120,13 +123,14 @@ pub(crate) struct State {
     backlog: Vec<Peer>,
     /// What has been sent without waiting, since the last look for a `PAUSE`.
     unheard: usize,
-    /// 0 once some channel is closed, which keeps all sends off the fast path with no extra test there.
+    /// 0 once some channel is closed or traffic is counted, which keeps all sends off the fast path with no extra test there.
     unheard_limit: usize,
     /// What a blocking probe is looking for.
     pub probed: Option<Pending>,
     pub faults: Faults,
     pub one_sided: OneSided,
     pub counters: Counters,
+    pub traffic: Option<Box<Traffic>>,
 }
 
 impl State {
@@ -154,6 +158,7 @@ impl State {
             faults,
             one_sided: OneSided::default(),
             counters: Counters::default(),
+            traffic: None,
         }
     }
 

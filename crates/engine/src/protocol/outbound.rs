@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use tutti_datatype::Buffer;
+use tutti_job::record::Traffic;
 use tutti_job::settings::Setting;
 use tutti_transport::{Header, Landing, MAX_PAYLOAD, Peer};
 
@@ -128,6 +129,11 @@ impl State {
             && self.transport.try_send(to, Header { kind: WHOLE, words: envelope.0 }, data, 0, data.len())
     }
 
+    pub fn count_traffic(&mut self) {
+        let sizes = vec![0; usize::BITS as usize];
+        (self.traffic, self.unheard_limit) = (Some(Box::new(Traffic { sizes, ..Traffic::default() })), 0);
+    }
+
     /// Starts any send. A synchronous one completes only once it has been matched.
     #[inline(never)]
     pub fn send(&mut self, to: Peer, envelope: Envelope, data: Buffer, synchronous: bool) -> Request {
@@ -140,6 +146,11 @@ impl State {
             && let Some(error) = self.obstacle(envelope.context(), Some(to))
         {
             return self.requests.insert_done(Err(error).into(), 0);
+        }
+        if let Some(traffic) = &mut self.traffic {
+            self.counters.bytes_sent += data.len() as u64;
+            *traffic.bytes.entry(to).or_default() += data.len() as u64;
+            traffic.sizes[(usize::BITS - data.len().leading_zeros()) as usize] += 1;
         }
         let envelope = if to == self.me { Envelope::arriving(envelope.0, to) } else { envelope };
         if to == self.me && !synchronous && data.len() <= self.eager_limit() {

@@ -235,7 +235,7 @@ mod tests {
 
     #[test]
     fn a_host_is_stuck_only_once_every_rank_has_looked_afresh_under_the_same_notice() {
-        let (roster, mut vigil) = (Arc::new(Roster::create(1, HostMap::even(3, 1), 0, 1).unwrap()), Vigil::default());
+        let (roster, mut vigil) = (Arc::new(Roster::create(1, HostMap::even(1, 3), 0, 1).unwrap()), Vigil::default());
         let look = |vigil: &mut Vigil| vigil.look(&roster, |rank| rank == 2);
         let first = pin(&roster, 0, Hope::None);
         assert_eq!(look(&mut vigil), None);
@@ -245,7 +245,7 @@ mod tests {
         let second = pin(&roster, 1, Hope::None);
         assert_eq!([look(&mut vigil), look(&mut vigil)], [Some(News::Stirred), Some(News::Still)]);
         vigil.begin_survey(&roster, 7);
-        [&first, &first, &first, &second].map(Notice::renew);
+        [&first, &first, &first, &second].into_iter().for_each(Notice::renew);
         assert_eq!(look(&mut vigil), None);
         second.renew();
         let Some(News::Stuck { survey: 7, waits, balance: 0 }) = look(&mut vigil) else { panic!("it is stuck") };

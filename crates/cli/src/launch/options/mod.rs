@@ -23,6 +23,7 @@ use super::agent::Access;
 use super::hosts::Hosts;
 use super::pick;
 use super::placement::{Listing, Placement};
+use super::profile::Wishes;
 use super::rankfile::{self, Pin};
 use super::routing::{Routing, Style};
 use crate::usage;
@@ -49,6 +50,7 @@ pub struct Plan {
     pub access: Access,
     pub routing: Routing,
     pub reports_bindings: bool,
+    pub wishes: Wishes,
     pub time_limit: Option<Duration>,
 }
 
@@ -159,6 +161,8 @@ impl Reader {
             Flag::RankBy => plan.placement.rank_by(word)?,
             Flag::BindTo => plan.placement.bind_to(word)?,
             Flag::ReportBindings => plan.reports_bindings = true,
+            Flag::ProfileFile => plan.wishes.page = Some(value.into()),
+            Flag::TraceFile => plan.wishes.timeline = Some(value.into()),
             Flag::Method => plan.access.method = Some(word.into()),
             Flag::Agent => plan.access.command = Some(text.into()),
             Flag::AgentArguments => plan.access.arguments = text.into(),

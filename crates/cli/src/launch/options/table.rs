@@ -36,6 +36,8 @@ pub enum Flag {
     /// For the output or the errors, by number.
     OutputFile(usize),
     Timeout,
+    ProfileFile,
+    TraceFile,
     FaultTolerance,
     UniverseSize,
     InitialErrhandler,
@@ -85,7 +87,7 @@ macro_rules! refused {
 pub const PARAMETER_PREFIXES: [&str; 2] = [tutti_job::settings::restrictions::MCA_PREFIX, "PRTE_MCA_"];
 
 /// How many of the first options `--help` shows.
-pub const COMMON: usize = 18;
+pub const COMMON: usize = 19;
 
 #[rustfmt::skip]
 pub const OPTIONS: &[Entry<Flag>] = &[
@@ -104,11 +106,15 @@ pub const OPTIONS: &[Entry<Flag>] = &[
     entry(Parameter(PARAMETER_PREFIXES[0]), &["--mca", "--gmca", "--omca"], "NAME VALUE", "Set one of Open MPI's parameters."),
     entry(Tag, &["--tag-output"], "", "Start each line of output with its rank. The tag is such as `[1,0]<stdout>:`."),
     entry(OutputDirectory, &["--output-filename", "--output-directory"], "DIR", "Also keep each rank's output in files under DIR. They are `1/rank.N/stdout` and `stderr`. DIR may end with :NOCOPY or :NOJOBID."),
-    entry(Timeout, &["--timeout"], "SECONDS", "End the job after this long."),
+    entry(Timeout, &["--timeout"], "SECONDS", "End the job after this long. It says what each rank was doing."),
+    entry(Means("--profile-file tutti-profile.html"), &["--profile"], "", "Say where the time in MPI went. It prints a table, and writes the page tutti-profile.html."),
     entry(FaultTolerance, &["--with-ft"], "ulfm", "Let the other ranks go on when one fails."),
     entry(Version, &["--version", "-V", "-info"], "", "Show the version."),
 
     entry(Help, &["--help", "-h"], "", "Show the common options, or with `all` after it every one."),
+    entry(ProfileFile, &["--profile-file"], "FILE", "As `--profile`, with the page in FILE."),
+    same_as!(&["--trace"], "", "--trace-file tutti-trace.json"),
+    entry(TraceFile, &["--trace-file"], "FILE", "Write a timeline of every call, which Perfetto opens."),
     entry(Path, &["--path"], "DIRS", "Look for this program in DIRS before PATH."),
     entry(SetForAll, &["-genv"], "NAME VALUE", "Set a variable for all ranks. NAME=VALUE works too."),
     entry(SetForApp, &["-env"], "NAME VALUE", "Set a variable for this program. NAME=VALUE works too."),

@@ -1,0 +1,82 @@
+//! What a rank tells `mpirun --profile` and `--trace`.
+
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Job;
+use crate::wire::{self, CardMessage};
+
+/// `mpirun` sets it to one of the two words below.
+pub const VARIABLE: &str = "TUTTI_RECORD";
+pub const TOTALS: &str = "totals";
+pub const TIMELINE: &str = "timeline";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Record {
+    /// Each span's function is an index into the names.
+    Timeline(Vec<String>, Vec<Span>),
+    /// All so far. It replaces any earlier one.
+    Totals(Totals),
+}
+
+/// One call. Here and below, times are in nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Span {
+    pub function: u16,
+    pub thread: u32,
+    /// Since 1970, by the host's clock.
+    pub start: u64,
+    pub time: u64,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub calls: u64,
+    pub time: u64,
+    pub bytes: u64,
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        *self = Self {
+            calls: self.calls + more.calls,
+            time: self.time + more.time,
+            bytes: self.bytes.saturating_add(more.bytes),
+        };
+    }
+}
+
+/// The messages that a rank has sent, those within collective calls included.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Traffic {
+    /// By the receiver's rank in the job.
+    pub bytes: std::collections::BTreeMap<u32, u64>,
+    /// How many there were of each size, by the number of bits in the size.
+    pub sizes: Vec<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Totals {
+    /// Since the rank started MPI.
+    pub elapsed: u64,
+    pub functions: Vec<(String, Usage)>,
+    pub traffic: Traffic,
+    /// Calls past the most that a timeline has.
+    pub untraced: u64,
+}
+
+impl Record {
+    /// Returns once the launcher has it, so that it is ahead of the news of the rank's end.
+    pub fn send(self, job: &Job) -> io::Result<()> {
+        let address = wire::local_address(job.roster.id(), job.roster.host())?;
+        let (mut stream, mut bytes) = (wire::of_this_user(UnixStream::connect_addr(&address)?)?, Vec::new());
+        wire::encode(&CardMessage::Record(job.rank as u32, self), &mut bytes);
+        stream.write_all(&bytes)?;
+        stream.shutdown(Shutdown::Write)?;
+        stream.read_to_end(&mut bytes).map(drop)
+    }
+}
