@@ -13,7 +13,7 @@ pub enum Verdict {
     Failed,
     /// By the suite itself.
     Skipped,
-    /// It depends on a vendor's internals.
+    /// By `tests/exclusions.txt`.
     Excluded,
 }
 
@@ -38,9 +38,11 @@ impl Tally {
 
     /// What `tests/exclusions.txt` says of a test or an area, if anything.
     pub fn exemption(&self, name: &str) -> Option<Verdict> {
+        let is_this =
+            |suite: &str| suite.strip_suffix('*').map_or(suite == self.suite, |start| self.suite.starts_with(start));
         include_str!("../../tests/exclusions.txt").lines().find_map(|line| {
             match line.split_whitespace().collect::<Vec<_>>()[..] {
-                [suite, listed, ..] if self.suite.starts_with(suite) && listed == name => Some(Verdict::Excluded),
+                [suite, listed, ..] if is_this(suite) && listed == name => Some(Verdict::Excluded),
                 _ => None,
             }
         })

@@ -10,6 +10,7 @@ mod mpich;
 use anyhow::{Context, Result, ensure};
 use tutti_job::{Abi, Installation};
 
+use self::mpich::Vendor;
 use crate::install::stage;
 use crate::tally::{Tally, Verdict};
 
@@ -24,6 +25,10 @@ const SUITES: &[(&str, Suite)] = &[
     ("mpi4py-openmpi", mpi4py::run_open_mpi),
     ("mpi4py-source", mpi4py::run_source),
     ("mpich", mpich::run),
+    ("mpich-for-mpich4", |tutti, tally| mpich::run_for(Vendor::Debian(Abi::Mpich), tutti, tally)),
+    ("mpich-for-mpich5", |tutti, tally| mpich::run_for(Vendor::Conda(Abi::Mpich), tutti, tally)),
+    ("mpich-for-openmpi4", |tutti, tally| mpich::run_for(Vendor::Debian(Abi::OpenMpi), tutti, tally)),
+    ("mpich-for-openmpi5", |tutti, tally| mpich::run_for(Vendor::Conda(Abi::OpenMpi), tutti, tally)),
 ];
 
 /// Each of `chosen` is `SUITE` or `SUITE:AREA`. With none, all suites run.
