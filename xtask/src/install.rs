@@ -23,16 +23,16 @@ pub fn install(prefix: &Path, abis: &[Abi]) -> Result<Installation> {
     let installation = Installation { prefix: path::absolute(prefix)? };
     let libraries = installation.libraries();
 
-    programs::install(&installation)?;
+    let products = build(abis[0])?;
+    programs::install(&installation, &products.join("tutti"))?;
 
-    let archive = build(&["--package", "tutti-redirect"], "libtutti_redirect.a")?;
+    let archive = products.join("libtutti_redirect.a");
     let script = "VERSION { { global: la_*; local: *; }; }";
     link_archive(&installation.redirector(), &archive, script)?;
 
     for &abi in abis {
         let (api, library) = (Api::new(abi), abi.sonames()[0]);
-        let features = if abi == Abi::Standard { "" } else { abi.name() };
-        let archive = build(&["--package", "tutti-abi", "--features", features], "libtutti_abi.a")?;
+        let archive = build(abi)?.join("libtutti_abi.a");
         link_archive(&libraries.join(library), &archive, &api.linker_script())?;
         for alias in &abi.sonames()[1..] {
             link(&libraries.join(alias), |cc| {
@@ -61,12 +61,15 @@ pub fn install(prefix: &Path, abis: &[Abi]) -> Result<Installation> {
     Ok(installation)
 }
 
-/// Has cargo build something, and returns the path of its `product`.
-pub(crate) fn build(selection: &[&str], product: &str) -> Result<PathBuf> {
+/// Has cargo build everything, with the library in that ABI, and returns the directory of the products. The packages are
+/// always named together, so that what they share is built once.
+fn build(abi: Abi) -> Result<PathBuf> {
     let profile = env::var("PROFILE").ok().filter(|profile| profile == "quick").unwrap_or("release".into());
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.current_dir(source("")).args(["build", "--locked", "--profile", &profile]).args(selection).run()?;
-    Ok(target(&profile).join(product))
+    cargo.current_dir(source("")).args(["build", "--locked", "--profile", &profile]);
+    cargo.args(["cli", "redirect", "abi"].map(|package| format!("--package=tutti-{package}")));
+    cargo.args((abi != Abi::Standard).then(|| format!("--features=tutti-abi/{}", abi.name()))).run()?;
+    Ok(target(&profile))
 }
 
 /// Has `make` create a file beside `path`, then renames it, so that a running job keeps the file that it has mapped.

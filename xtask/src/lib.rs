@@ -6,6 +6,7 @@ mod bed;
 pub mod bench;
 pub mod conformance;
 pub mod install;
+pub mod interfaces;
 mod job;
 pub mod ladder;
 pub mod packages;

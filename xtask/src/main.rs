@@ -17,6 +17,7 @@ fn run() -> Result<()> {
         ["stage", name] if let Some(abi) = Abi::named(name) => stage(&[abi]).map(drop),
         ["install", prefix] if !prefix.is_empty() => install(Path::new(prefix), &Abi::ALL).map(drop),
         ["demo"] => demo(),
+        ["bench", "interfaces"] => xtask::interfaces::run(),
         ["bench", words @ ..] => bench::run(words),
         ["conformance", suites @ ..] => conformance::run(suites),
         ["ladder", rungs @ ..] => ladder::run(rungs),

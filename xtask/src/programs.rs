@@ -2,18 +2,18 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
 use tutti_job::Installation;
 
-use crate::install::{build, place};
+use crate::install::place;
 use crate::{Run, work_directory};
 
-pub fn install(installation: &Installation) -> Result<()> {
-    let program = build(&["--package", "tutti-cli"], "tutti")?;
-    place(&installation.program("tutti"), |path| Ok(fs::copy(&program, path).map(drop)?))?;
-    let (generated, mut tutti) = (tempfile::tempdir()?, Command::new(&program));
+pub fn install(installation: &Installation, program: &Path) -> Result<()> {
+    place(&installation.program("tutti"), |path| Ok(fs::copy(program, path).map(drop)?))?;
+    let (generated, mut tutti) = (tempfile::tempdir()?, Command::new(program));
     tutti.arg("generate").arg(generated.path()).env("XDG_CACHE_HOME", work_directory("cache")?);
     for name in tutti.read()?.lines() {
         let (file, destination) = (generated.path().join(name), installation.prefix.join(name));
