@@ -76,6 +76,13 @@
       call MPI_Type_size(pair, length, ierr)
       x(1) = MPI_Wtime()
       call check(length .eq. 16 .and. MPI_Wtime() .ge. x(1), 16)
+      call MPI_Address(y(1), indices(1), ierr)
+      call MPI_Address(y(2), indices(2), ierr)
+      call check(indices(2) - indices(1) .eq. 8, 17)
+      call MPI_Type_struct(2, [1, 1], [4, 24], [MPI_REAL, MPI_UB], pair,
+     &    ierr)
+      call MPI_Type_extent(pair, length, ierr)
+      call check(length .eq. 20, 18)
       call MPI_Finalize(ierr)
       if (me .eq. 0) print '(a)', 'ok'
       end

@@ -6,6 +6,7 @@ pub struct Constant {
     pub name: &'static str,
     pub c_type: &'static str,
     pub value: Value,
+    pub(crate) is_for_fortran_only: bool,
 }
 
 impl Constant {
@@ -34,7 +35,8 @@ pub(crate) fn read(abi: Abi) -> Vec<Constant> {
     let constant = |row: &'static str| {
         let fields: Vec<_> = row.split_whitespace().collect();
         assert_eq!(fields.len(), 2 + Abi::ALL.len(), "in constants.txt: {row}");
-        let value = match fields[2 + abi as usize] {
+        let text = fields[2 + abi as usize];
+        let value = match text.trim_matches(['(', ')']) {
             "-" => return None,
             "extern" => Value::Variable,
             text if let Some((name, number)) = text.split_once(':') => {
@@ -43,7 +45,7 @@ pub(crate) fn read(abi: Abi) -> Vec<Constant> {
             name if name.starts_with(char::is_alphabetic) => Value::Function(name),
             number => Value::Number(number),
         };
-        Some(Constant { name: fields[0], c_type: fields[1], value })
+        Some(Constant { name: fields[0], c_type: fields[1], value, is_for_fortran_only: text.starts_with('(') })
     };
     rows(include_str!("../table/constants.txt")).filter_map(constant).collect()
 }

@@ -9,9 +9,9 @@ use crate::{Api, Symbol};
 
 impl Api {
     pub fn rust_entry_points(&self) -> String {
-        let names: String = self.symbols.iter().map(|symbol| format!("\"{}\",", symbol.c_name())).collect();
+        let names: String = self.all_symbols().map(|symbol| format!("\"{}\",", symbol.c_name())).collect();
         let functions: String =
-            self.symbols.iter().enumerate().map(|(index, symbol)| EntryPoint { symbol }.write(index)).collect();
+            self.all_symbols().enumerate().map(|(index, symbol)| EntryPoint { symbol }.write(index)).collect();
         format!("pub static FUNCTIONS: &[&str] = &[{names}];\n{functions}")
     }
 }
@@ -92,7 +92,7 @@ impl EntryPoint<'_> {
             .contains(section)
             || *section == "Environment" && name != "Finalize"
             || section.starts_with("Conversions")
-            || section.starts_with("Removed")
+            || self.symbol.is_removed
             || ["_rank", "_size", "_name"].iter().any(|end| name.ends_with(end) && name.starts_with("Comm_"));
         returns.is_none() && !is_local
     }

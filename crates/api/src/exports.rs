@@ -39,7 +39,7 @@ impl Api {
     fn exports(&self) -> BTreeMap<String, Export> {
         let mut exports = BTreeMap::new();
         exports.extend(self.fortran_exports());
-        for name in self.symbols.iter().map(|symbol| symbol.c_name()) {
+        for name in self.all_symbols().map(|symbol| symbol.c_name()) {
             exports.insert(name.clone(), Export::Function(format!("P{name}")));
         }
         for constant in &self.constants {

@@ -10,6 +10,7 @@ pub struct Symbol {
     pub name: String,
     pub section: &'static str,
     pub is_extension: bool,
+    pub(crate) is_removed: bool,
     pub(crate) parameters: Vec<Parameter>,
     pub(crate) variadic: bool,
     /// What it returns, if that is not an error code.
@@ -83,14 +84,15 @@ fn split_parameters(list: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Every symbol that one line of the table stands for.
-fn expand(line: &str, section: &'static str, is_extension: bool) -> Option<Vec<Symbol>> {
+fn expand(line: &str, section: &'static str, note: &str) -> Option<Vec<Symbol>> {
     let (name, rest) = line.split_once('(')?;
     let (list, flags) = rest.rsplit_once(')')?;
     let flags: Vec<_> = flags.split_whitespace().collect();
     let plain = Symbol {
         name: name.into(),
         section,
-        is_extension,
+        is_extension: note == "extension",
+        is_removed: note == "removed",
         parameters: split_parameters(list)
             .filter(|&text| text != "...")
             .map(Parameter::parse)
@@ -132,9 +134,7 @@ pub(crate) fn read(abi: Abi) -> Vec<Symbol> {
             line = format!("{line} {}", more.trim_start());
         }
         if note != "vendors" || abi != Abi::Standard {
-            symbols.extend(
-                expand(&line, section, note == "extension").unwrap_or_else(|| panic!("in functions.txt: {line}")),
-            );
+            symbols.extend(expand(&line, section, note).unwrap_or_else(|| panic!("in functions.txt: {line}")));
         }
     }
     symbols

@@ -28,11 +28,25 @@ pub struct Api {
     pub constants: Vec<Constant>,
     /// Each function in each of its forms and widths.
     pub symbols: Vec<Symbol>,
+    /// What `mpi.h` lacks, but old Fortran sources use and every other MPI still links.
+    for_fortran_only: (Vec<Constant>, Vec<Symbol>),
 }
 
 impl Api {
     pub fn new(abi: Abi) -> Self {
-        Self { abi, constants: constants::read(abi), symbols: functions::read(abi) }
+        let (old_constants, constants) =
+            constants::read(abi).into_iter().partition(|constant| constant.is_for_fortran_only);
+        let (old_symbols, symbols) =
+            functions::read(abi).into_iter().partition(|symbol| symbol.is_removed && abi == Abi::Standard);
+        Self { abi, constants, symbols, for_fortran_only: (old_constants, old_symbols) }
+    }
+
+    fn all_constants(&self) -> impl Iterator<Item = &Constant> {
+        self.constants.iter().chain(&self.for_fortran_only.0)
+    }
+
+    fn all_symbols(&self) -> impl Iterator<Item = &Symbol> {
+        self.symbols.iter().chain(&self.for_fortran_only.1)
     }
 }
 

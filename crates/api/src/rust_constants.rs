@@ -7,7 +7,7 @@ impl Api {
     pub fn rust_constants(&self) -> String {
         let (mut definitions, mut datatypes, mut classes) = (String::new(), String::new(), String::new());
         let (mut objects, mut declarations) = (Vec::new(), String::new());
-        for constant @ &Constant { name, c_type, value } in &self.constants {
+        for constant @ &Constant { name, c_type, value, .. } in self.all_constants() {
             let class = Kind::of_c_type(c_type).map(|kind| kind.class);
             let (rust_type, value) = match (value, class) {
                 (Value::Variable | Value::Function(_), _) => continue,

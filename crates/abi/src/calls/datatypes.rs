@@ -165,17 +165,14 @@ pub fn type_get_true_extent(datatype: &Type, lower: Out, extent: Out) -> Result<
     extent.answer(datatype.datatype.true_extent())
 }
 
-#[cfg(feature = "vendor")]
 pub fn type_extent(datatype: &Type, extent: Out) -> Result<()> {
     extent.answer(datatype.datatype.extent())
 }
 
-#[cfg(feature = "vendor")]
 pub fn type_lb(datatype: &Type, lower: Out) -> Result<()> {
     lower.answer(datatype.datatype.lower_bound())
 }
 
-#[cfg(feature = "vendor")]
 pub fn type_ub(datatype: &Type, upper: Out) -> Result<()> {
     upper.answer(datatype.datatype.lower_bound() + datatype.datatype.extent())
 }

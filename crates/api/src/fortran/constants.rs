@@ -53,7 +53,7 @@ impl Api {
         let kinds = [("ADDRESS", 8), ("COUNT", 8), ("OFFSET", 8), ("INTEGER", 4)];
         let kind = |(name, value)| FortranConstant { name: format!("MPI_{name}_KIND"), c_type: "int", value };
         let mut all = Vec::from(kinds.map(kind));
-        for constant in self.constants.iter().filter(|constant| !constant.name.starts_with("T_")) {
+        for constant in self.all_constants().filter(|constant| !constant.name.starts_with("T_")) {
             let (name, c_type) = (constant.name, constant.c_type);
             let class = Kind::of_c_type(c_type).map(|kind| kind.class);
             let value = match (constant.value, class) {

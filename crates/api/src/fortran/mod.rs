@@ -78,7 +78,7 @@ impl<'a> Routine<'a> {
 
     /// MPI-1 had default integers where there are now addresses.
     fn is_from_mpi_1(self) -> bool {
-        self.0.section.starts_with("Removed") || ["Attr_", "Keyval_"].iter().any(|start| self.0.name.starts_with(start))
+        self.0.is_removed || ["Attr_", "Keyval_"].iter().any(|start| self.0.name.starts_with(start))
     }
 
     fn is_large(self) -> bool {
@@ -200,7 +200,7 @@ impl<'a> Routine<'a> {
 
 impl Api {
     fn routines(&self) -> impl Iterator<Item = Routine<'_>> {
-        self.symbols.iter().filter_map(Routine::of)
+        self.all_symbols().filter_map(Routine::of)
     }
 
     pub(crate) fn fortran_exports(&self) -> Vec<(String, Export)> {
