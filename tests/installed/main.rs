@@ -2,6 +2,7 @@
 
 mod cluster;
 mod commands;
+mod debuggers;
 mod dynamic;
 mod fortran;
 mod hosts;

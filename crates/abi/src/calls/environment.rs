@@ -1,8 +1,8 @@
 //! The world model, and inquiries about the library and the machine (MPI 5.0, chapters 9, 11 and 20).
 
 use std::sync::OnceLock;
-use std::thread::{self, ThreadId};
 
+use rustix::thread::{Pid, gettid};
 use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 use tutti_job::settings::Setting;
 use tutti_job::topology::{Level, Topology};
@@ -23,7 +23,7 @@ pub(super) const THREAD_LEVELS: [(i64, &str); 4] = [
 ];
 
 /// The thread that initialized the world model, and its level.
-static MAIN_THREAD: OnceLock<(ThreadId, i64)> = OnceLock::new();
+static MAIN_THREAD: OnceLock<(Pid, i64)> = OnceLock::new();
 
 pub(super) fn thread_level(required: i64) -> Result<i64> {
     choose("required", required, &THREAD_LEVELS.map(|level| (level.0, level.1, level.0)))
@@ -36,7 +36,7 @@ pub fn init(argc: Out, argv: Address) -> Result<()> {
 pub fn init_thread(_: Out, _: Address, required: i64, provided: Out) -> Result<()> {
     let level = thread_level(required)?;
     let engine = process::begin_world()?;
-    MAIN_THREAD.get_or_init(|| (thread::current().id(), level));
+    MAIN_THREAD.get_or_init(|| (gettid(), level));
     CommObject::open_world(tutti_engine::Comm::world(engine), tutti_engine::Comm::alone(engine));
     super::spawn::meet_parent(check::comm(Named("", c::COMM_WORLD))?)?;
     provided.answer(level)
@@ -83,7 +83,7 @@ pub fn query_thread(provided: Out) -> Result<()> {
 }
 
 pub fn is_thread_main(flag: Out) -> Result<()> {
-    flag.answer(MAIN_THREAD.get().ok_or_else(process::not_running)?.0 == thread::current().id())
+    flag.answer(MAIN_THREAD.get().ok_or_else(process::not_running)?.0 == gettid())
 }
 
 /// Ends the whole job, whichever communicator is named.

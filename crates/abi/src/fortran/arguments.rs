@@ -139,6 +139,17 @@ pub unsafe fn at_root(argument: Reference, root: Reference, comm: Reference) -> 
     if unsafe { is_root(root, comm) } { argument } else { ptr::null_mut() }
 }
 
+/// What C has left alone may be a constant, which can't be written.
+#[inline(always)]
+unsafe fn update(place: *mut i32, value: i32) {
+    // SAFETY: the caller's integer.
+    unsafe {
+        if place.read() != value {
+            place.write(value);
+        }
+    }
+}
+
 /// A handle that C may set. Where C's has 32 bits, it uses the low half, which comes first.
 pub struct OneHandle {
     place: *mut i32,
@@ -165,7 +176,6 @@ impl OneHandle {
         &mut self.in_c
     }
 
-    /// One that C has left alone may be a constant, which can't be written.
     #[inline(always)]
     pub fn store(self) {
         if self.in_c != self.given {
@@ -201,7 +211,7 @@ impl Handles {
     pub fn store(&self) {
         for (at, &in_c) in self.in_c.iter().enumerate() {
             // SAFETY: as when it was read.
-            unsafe { self.first.add(at).write(Handle::from_c(in_c as u64).to_fortran()) }
+            unsafe { update(self.first.add(at), Handle::from_c(in_c as u64).to_fortran()) }
         }
     }
 }
@@ -223,15 +233,10 @@ impl Widened {
         self.in_c.as_mut_ptr()
     }
 
-    /// Those that C has left alone may be constants.
     pub fn store(self) {
         for (place, wide) in (0..).map(|at| self.first.wrapping_add(at)).zip(self.in_c) {
             // SAFETY: as when it was read.
-            unsafe {
-                if place.read() != wide as i32 {
-                    place.write(wide as i32);
-                }
-            }
+            unsafe { update(place, wide as i32) }
         }
     }
 }
