@@ -67,7 +67,7 @@ impl Engine {
         let (roster, locals) = (&job.roster, job.roster.ranks().len());
         let are_alike =
             (0..locals).all(|rank| roster.locality(rank).is_some_and(|own| Some(own) == roster.locality(0)));
-        let shares_memory = matches!(&*settings.show(Setting::Transport), "auto" | "shm");
+        let shares_memory = matches!(&*settings.show(Setting::Transport), "auto" | "shm" | "shm+tcp");
         if transport.directory().tolerates_faults {
             crate::window::sign_guards();
         }

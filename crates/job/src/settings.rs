@@ -73,7 +73,7 @@ settings! {
         "Rules for choosing collective algorithms, as `tutti tune` writes them. They come before Tutti's own.";
     Reproducible "TUTTI_REPRODUCIBLE" Choice(&["off", "on"]), 0, true,
         "Whether a reduction gives the same bits wherever its ranks are placed.";
-    Transport "TUTTI_TRANSPORT" Choice(&["auto", "shm", "tcp", "ofi"]), 0, true,
+    Transport "TUTTI_TRANSPORT" Choice(&["auto", "shm", "tcp", "ofi", "shm+tcp"]), 0, true,
         "How ranks reach each other. With auto: shared memory on a host, and between hosts libfabric if it has RDMA, or TCP.";
     Interfaces "TUTTI_INTERFACES" Text("names and subnets, such as ib0,10.1.0.0/16"), 0, false,
         "The only network interfaces that TCP may use.";

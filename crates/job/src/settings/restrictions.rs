@@ -163,8 +163,8 @@ impl Restrictions {
             Err(format!("Open MPI's parameter btl is {list:?}, which rules out {what}; change it, or unset it"))
         };
         let chosen = match (&*own, ways) {
-            ("shm", Ways { memory: false, .. })
-            | ("tcp", Ways { tcp: false, .. })
+            ("shm" | "shm+tcp", Ways { memory: false, .. })
+            | ("tcp" | "shm+tcp", Ways { tcp: false, .. })
             | ("ofi", Ways { rdma: false, .. }) => {
                 return refusal(&format!("TUTTI_TRANSPORT={own}"));
             }
@@ -172,9 +172,7 @@ impl Restrictions {
             ("auto", Ways { tcp: false, .. }) if !has_other_hosts => "shm",
             ("auto", Ways { tcp: false, rdma: true, .. }) if has_rdma() => "ofi",
             ("auto", Ways { tcp: false, .. }) => return refusal("every network between this job's hosts"),
-            ("auto", Ways { rdma: false, .. }) if has_other_hosts && has_rdma() => {
-                return refusal("RDMA, which Tutti leaves unused only with TUTTI_TRANSPORT=tcp");
-            }
+            ("auto", Ways { rdma: false, .. }) => "shm+tcp",
             (own, _) => own,
         };
         let unheeded = |kind, advice: &str| match self.of(kind).next() {
@@ -272,8 +270,8 @@ mod tests {
         for (variables, expected) in [
             ("btl=^openib", ["auto", "auto", "auto"]),
             ("pml=ucx btl=^vader,tcp,openib", ["auto", "auto", "auto"]),
-            ("pml=ob1 btl=^openib", ["auto", "auto", "rules out RDMA"]),
-            ("btl=self,vader,tcp", ["auto", "auto", "rules out RDMA"]),
+            ("pml=ob1 btl=^openib", ["shm+tcp"; 3]),
+            ("btl=self,vader,tcp", ["shm+tcp"; 3]),
             ("btl=TCP,self btl_openib_if_include=mlx5_0", ["tcp", "tcp", "tcp"]),
             ("btl=self,sm", ["shm 127.0.0.0/8", "every network", "every network"]),
             ("btl=^tcp", ["shm 127.0.0.0/8", "every network", "ofi 127.0.0.0/8"]),

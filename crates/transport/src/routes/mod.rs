@@ -47,6 +47,7 @@ impl Transport {
         let tolerates_faults = settings.get(Setting::FaultTolerance) != 0;
         let (shares_memory, providers, with_tcp) = match &*settings.show(Setting::Transport) {
             "tcp" => (false, None, true),
+            "shm+tcp" => (true, None, true),
             "ofi" if tolerates_faults => {
                 return Err(io::Error::other("fault tolerance needs shared memory or TCP; unset TUTTI_TRANSPORT"));
             }
