@@ -41,7 +41,7 @@ fn slot(address: u64, probe: usize) -> &'static AtomicU64 {
 
 #[inline(always)]
 fn handle_in(entry: u64, address: u64) -> Option<Handle> {
-    (entry >> CODE_BITS == address).then_some(Handle(PREDEFINED | entry % (1 << CODE_BITS)))
+    (entry >> CODE_BITS == address).then_some(Handle(PREDEFINED | (entry % (1 << CODE_BITS))))
 }
 
 #[inline(never)]
