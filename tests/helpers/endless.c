@@ -22,7 +22,7 @@ int main(int argc, char **argv) {
         return finish();
     }
     while (argc == 1) MPI_Barrier(WORLD);
-    if (argc == 2) MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, MPI_STATUS_IGNORE);
+    if (argc == 2) wait_for_ever();
     if (rank == size - 1) sleep(atoi(argv[2]));
     for (int i = 0; i < 500; i++) {
         if (rank == 0) MPI_Send(flood, sizeof flood, MPI_CHAR, size - 1, 0, WORLD);

@@ -13,7 +13,7 @@ int main(int argc, char **argv) {
     if (HOW("wait")) {
         snprintf(name, sizeof name, "%d", (int)getpid());
         touch(name);
-        MPI_Recv(values, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, MPI_STATUS_IGNORE);
+        wait_for_ever();
     }
     if (is_chosen && HOW("kill")) raise(SIGKILL);
     if (is_chosen && HOW("segv")) raise(SIGSEGV);

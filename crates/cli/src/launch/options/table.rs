@@ -153,7 +153,7 @@ pub const OPTIONS: &[Entry<Flag>] = &[
     entry(Parameter(PARAMETER_PREFIXES[1]), &["--prtemca"], "NAME VALUE", "Set one of PRRTE's parameters."),
     entry(ParameterFiles, &["--tune", "-am"], "FILE,...", "Read parameters from these files."),
     entry(Needless, &["--oversubscribe", "--allow-run-as-root", "-genvall", "-envall", "--disable-recovery", "-disable-x", "--noprefix", "--novm", "--do-not-resolve", "--hetero-nodes", "-disable-hostname-propagation", "--use-regexp", "--fwd-mpirun-port", "--enable-instant-on-support"], "", "Accepted, but never needed."),
-    entry(Needless, &["--quiet", "-q", "--verbose", "-v", "-d", "--debug-devel", "--debug-daemons", "--debug-daemons-file", "--leave-session-attached", "--show-progress", "--get-stack-traces", "--report-state-on-timeout", "--display-topo", "-print-all-exitcodes", "-profile"], "", "Accepted, but Tutti says no more and no less."),
+    entry(Needless, &["--quiet", "-q", "--verbose", "-v", "-d", "--debug-devel", "--debug-daemons", "--debug-daemons-file", "--leave-session-attached", "--show-progress", "--get-stack-traces", "--report-state-on-timeout", "--display-topo", "-print-all-exitcodes"], "", "Accepted, but Tutti says no more and no less."),
     entry(Needless, &["--prefix", "--tmpdir", "--personality", "--launch-agent", "-rmk", "-demux", "-topolib", "-localhost", "-memory-alloc-kinds"], "VALUE", "Accepted, with no effect."),
     entry(Needless, &["--pmixmca", "--gpmixmca"], "NAME VALUE", "Accepted, with no effect."),
     refused!(&["--preload-binary", "-s", "--preload-files"], "Copy the files to the hosts first."),
