@@ -56,7 +56,7 @@ impl EntryPoint<'_> {
             None => {
                 let (work, blame) = (self.work(), self.blame());
                 format!(
-                    "match attempt(|| {{ {work} }}) {{ Ok(()) => 0, Err(error) => raise(\"{name}\", {blame}, error) }}"
+                    "match attempt(#[inline(always)] || {{ {work} }}) {{ Ok(()) => 0, Err(error) => raise(\"{name}\", {blame}, error) }}"
                 )
             }
         };

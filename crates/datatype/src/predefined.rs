@@ -161,12 +161,13 @@ named_types! {
 
 impl Predefined {
     /// The bytes of data in one item, padding excluded.
+    #[inline(always)]
     pub const fn size(self) -> usize {
         match self.form() {
-            Form::Pair(value, index) => value.size() + index.size(),
+            Form::Pair(value, index) => value.scalar().size() + index.scalar().size(),
             Form::Complex(part) => 2 * part.size(),
             Form::Marker => 0,
-            _ => self.number().size(),
+            _ => self.scalar().size(),
         }
     }
 
@@ -179,11 +180,17 @@ impl Predefined {
     }
 
     /// How the type's first value is stored.
+    #[inline(always)]
     pub const fn number(self) -> Number {
+        if let Form::Pair(value, _) = self.form() { value.scalar() } else { self.scalar() }
+    }
+
+    /// The same, for a type that is no pair. Recursion would keep it from being inlined.
+    #[inline(always)]
+    const fn scalar(self) -> Number {
         match self.form() {
             Form::Integer(n) | Form::Real(n) | Form::Complex(n) | Form::Logical(n) | Form::Opaque(n) => n,
-            Form::Pair(value, _) => value.number(),
-            Form::Byte | Form::Marker => Number::U8,
+            Form::Pair(..) | Form::Byte | Form::Marker => Number::U8,
         }
     }
 }

@@ -70,7 +70,7 @@ impl Handle {
 
     #[inline(always)]
     pub fn from_c(value: u64) -> Self {
-        if value == value as i32 as u64 && value as i32 <= 0 {
+        if value as i64 <= 0 {
             return Self((value as u32).into());
         }
         handle_in(slot(value, 0).load(Relaxed), value).unwrap_or_else(|| search(value))
@@ -79,6 +79,12 @@ impl Handle {
     #[inline(always)]
     pub fn to_c(self) -> u64 {
         if self.is_predefined() { ADDRESSES.0[(self.0 - PREDEFINED) as usize] as u64 } else { self.0 as i32 as u64 }
+    }
+
+    /// A form that [`Self::from_c`] takes without looking it up. It must never reach the program.
+    #[inline(always)]
+    pub fn to_own_c(self) -> u64 {
+        self.0 | u64::MAX << 32
     }
 
     /// `null` is the null handle of the kind that is meant.

@@ -107,13 +107,19 @@ pub struct Described {
 }
 
 impl Described {
-    /// It is not inlined, since hundreds of routines have it.
-    #[inline(never)]
+    #[inline(always)]
     pub unsafe fn new<D: Descriptor>(argument: Reference) -> Self {
-        // SAFETY: the caller's descriptor, and the memory that it describes.
+        #[inline(never)]
+        unsafe fn section<D: Descriptor>(argument: Reference) -> Section {
+            // SAFETY: the caller's descriptor, and the memory that it describes.
+            unsafe {
+                let (element_len, axes) = shape::<D>(argument);
+                Section::new(first_element(argument) as *mut u8, element_len, axes)
+            }
+        }
+        // SAFETY: as above.
         unsafe {
-            let (first, (element_len, axes)) = (first_element(argument), shape::<D>(argument));
-            Self { first, section: has_gaps::<D>(argument).then(|| Section::new(first as *mut u8, element_len, axes)) }
+            Self { first: first_element(argument), section: has_gaps::<D>(argument).then(|| section::<D>(argument)) }
         }
     }
 

@@ -47,6 +47,13 @@ impl Api {
     }
 }
 
+impl Binding {
+    /// Tools made for Open MPI wrap its Fortran names, and would see each call twice. All others expect C's.
+    fn skips_tools(self, abi: Abi) -> bool {
+        abi == Abi::OpenMpi && self.buffers == Buffers::Address
+    }
+}
+
 impl Routine<'_> {
     fn write(self, binding: Binding, abi: Abi) -> String {
         let mut list: String =
@@ -65,12 +72,11 @@ impl Routine<'_> {
             passed += &format!("{} as _,", passage.passed);
             after += &passage.after;
         }
-        // Tools made for Open MPI wrap its Fortran names, and would see each call twice. All others expect C's.
         let name = self.0.c_name();
         let call = match self.0.told_language {
             true if self.is_from_mpi_1() => format!("entry_points::told_{name}(Language::OldFortran, {passed})"),
             true => format!("entry_points::told_{name}(Language::Fortran, {passed})"),
-            false if abi == Abi::OpenMpi && binding.buffers == Buffers::Address => {
+            false if binding.skips_tools(abi) => {
                 format!("entry_points::P{name}({passed})")
             }
             false => format!("{name}({passed})"),
@@ -113,6 +119,9 @@ impl Routine<'_> {
                 ..plain()
             },
             Role::Integer(_) | Role::Logical | Role::Ranges | Role::Allocation => plain(),
+            Role::Handle if is_value && binding.skips_tools(abi) => {
+                Passage::direct(format!("handle({}, f_{name}).to_own_c()", kind.null()))
+            }
             Role::Handle if is_value => Passage::direct(format!("handle({}, f_{name}).to_c()", kind.null())),
             Role::Handle if parameter.is_array => {
                 staged(format!("Handles::new({}, f_{name}, || {})", kind.null(), self.length(parameter, binding)))

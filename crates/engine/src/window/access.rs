@@ -80,7 +80,8 @@ impl Access {
         }
         let held = self.atomic.map(|_| locks.guard());
         if is_short && !locks.gate().is_closed() {
-            return self.part(0, self.len()).apply_beside_passers(memory.clone());
+            let copy = Self { operand: self.operand.clone(), result: self.result.clone(), ..*self };
+            return copy.apply_beside_passers(memory.clone());
         }
         if held.is_some() && !is_short {
             locks.close_gate();

@@ -13,7 +13,8 @@ impl Access {
     /// Whether it is an accumulate of a few values in `memory`, each of which the processor can change in one step.
     #[inline(always)]
     pub(super) fn is_short(&self, memory: &Buffer) -> bool {
-        let (width, len) = (self.atomic.map_or(0, |basis| basis.size()), self.len());
+        let Some(basis) = self.atomic else { return false };
+        let (width, len) = (basis.size(), self.len());
         let is_aligned = |base: *mut u8| (base.addr() | len) & (width - 1) == 0;
         matches!(width, 1 | 2 | 4 | 8) && len <= MOST_VALUES * width && memory.contiguous().is_some_and(is_aligned)
     }
