@@ -149,6 +149,7 @@ impl EntryPoint<'_> {
         match parameter.kind.class {
             _ if parameter.is_array => format!("Unsized::new(\"{name}\", {value})"),
             Class::Integer => format!("Named(\"{name}\", {value} as i64)"),
+            _ if parameter.kind.name == "comm" => format!("Named(\"{name}\", Handle::of_comm({value} as u64))"),
             Class::Handle | Class::WideHandle => format!("Named(\"{name}\", Handle::from_c({value} as u64))"),
             _ => format!("Named(\"{name}\", {value})"),
         }

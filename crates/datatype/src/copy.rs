@@ -21,13 +21,36 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
             8..=16 => both_ends::<8>(from, to, len),
             17..=32 => both_ends::<16>(from, to, len),
             33..=64 => both_ends::<32>(from, to, len),
-            65.. => ptr::copy_nonoverlapping(from, to, len),
+            65..LONG => ptr::copy_nonoverlapping(from, to, len),
+            LONG.. => copy_long(from, to, len),
             4..=7 => both_ends::<4>(from, to, len),
             2..=3 => both_ends::<2>(from, to, len),
             1 => both_ends::<1>(from, to, 1),
             0 => {}
         }
     }
+}
+
+/// About the size of a core's own cache.
+const LONG: usize = 512 << 10;
+
+/// On AMD's processors glibc gives up the string instruction at this length, though between addresses that are aligned
+/// alike it stays the fastest, until the data outgrows the shared cache too.
+#[inline(never)]
+unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if len <= 16 << 20 && (from.addr() ^ to.addr()).is_multiple_of(64) && is_x86_feature_detected!("ermsb") {
+        // SAFETY: it copies just those bytes, forwards, since the ABI keeps the direction flag clear.
+        return unsafe {
+            std::arch::asm!(
+                "rep movsb",
+                inout("rsi") from => _, inout("rdi") to => _, inout("rcx") len => _,
+                options(nostack, preserves_flags)
+            )
+        };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { ptr::copy_nonoverlapping(from, to, len) }
 }
 
 /// Copies from `N` to `2 * N` bytes as two moves that may overlap.
@@ -219,6 +242,23 @@ fn split<P>(pieces: &[P], mut skip: usize, len: usize, size: fn(&P) -> usize, vi
         (skip, done) = (0, done + part);
         if done == len {
             break;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_copy_moves_just_its_bytes_at_any_alignment() {
+        let source: Vec<_> = (0..LONG + 200).map(|at| (at % 251 + 1) as u8).collect();
+        for shift in 0..64 {
+            let (mut target, len) = (vec![0; source.len()], LONG + 7);
+            // SAFETY: both have that many bytes.
+            unsafe { copy_bytes(source.as_ptr(), target.as_mut_ptr().add(shift), len) };
+            assert!(target[shift..shift + len] == source[..len]);
+            assert!(target[..shift].iter().chain(&target[shift + len..]).all(|&byte| byte == 0));
         }
     }
 }

@@ -44,6 +44,7 @@ fn handle_in(entry: u64, address: u64) -> Option<Handle> {
     (entry >> CODE_BITS == address).then_some(Handle(PREDEFINED | (entry % (1 << CODE_BITS))))
 }
 
+#[cold]
 #[inline(never)]
 fn search(address: u64) -> Handle {
     static FILLED: Once = Once::new();
@@ -74,6 +75,12 @@ impl Handle {
             return Self((value as u32).into());
         }
         handle_in(slot(value, 0).load(Relaxed), value).unwrap_or_else(|| search(value))
+    }
+
+    /// The same, where it is most often `MPI_COMM_WORLD`.
+    #[inline(always)]
+    pub fn of_comm(value: u64) -> Self {
+        if value == c::COMM_WORLD.to_c() { c::COMM_WORLD } else { Self::from_c(value) }
     }
 
     #[inline(always)]

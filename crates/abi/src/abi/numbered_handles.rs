@@ -9,6 +9,11 @@ impl Handle {
     }
 
     #[inline(always)]
+    pub fn of_comm(value: u64) -> Self {
+        Self(value)
+    }
+
+    #[inline(always)]
     pub fn to_c(self) -> u64 {
         self.0
     }
