@@ -54,6 +54,10 @@ impl Vendor {
             "-Wl,--no-as-needed",
             flag,
         ]);
+        // conda's MPICH doesn't record where its libraries are.
+        if self.mpifort.is_absolute() {
+            mpifort.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(self.mpifort.with_file_name("../lib"));
+        }
         mpifort.arg(file).arg("-o").arg(program).current_dir(program.with_file_name("")).run()
     }
 }
