@@ -23,7 +23,7 @@ const VENDORS: [(&str, Abi, &str); 4] = [
 
 /// Parts of the names of the vendors' own extensions, and of what only their own libraries call.
 const PRIVATE: &str = "mpix stream delete_error _2complex _2double_complex pmpi_ineighbor_alltoallv_init \
-    c_interface iso_c_binding c2f f2c assign mpirinit _f90_";
+    c_interface iso_c_binding c2f f2c f082c assign mpirinit _f90_";
 
 struct Vendor {
     mpifort: PathBuf,
