@@ -1,7 +1,7 @@
 # The logic is in xtask/. ARGS chooses among benchmarks, suites or rungs, as in `make bench ARGS=short`.
 PREFIX ?= /usr/local
 
-.PHONY: all demo install test cluster-test simulate bench conformance ladder docs
+.PHONY: all demo install wheel dist test package-test cluster-test simulate bench conformance ladder docs
 
 all:
 	cargo xtask stage
@@ -9,14 +9,20 @@ all:
 install:
 	cargo xtask install "$(DESTDIR)$(PREFIX)"
 
+wheel:
+	python3 packaging/pip/backend.py
+
 test: all
 	cargo test --locked --workspace
 
+package-test: all
+	cargo test --locked --workspace --test installed -- --ignored packages::$(ARGS)
+
 cluster-test: all
-	FI_PROVIDER=tcp cargo test --locked --workspace -- --ignored --test-threads=1
+	FI_PROVIDER=tcp cargo test --locked --workspace -- --ignored --skip packages:: --test-threads=1
 
 simulate:
 	cargo run --locked --release --package tutti-simulator
 
-demo bench conformance ladder docs:
+dist demo bench conformance ladder docs:
 	cargo xtask $@ $(ARGS)

@@ -9,6 +9,7 @@ mod hosts;
 mod launcher;
 mod layout;
 mod migrating;
+mod packages;
 mod profile;
 mod programs;
 mod redirection;

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
-use std::{env, iter};
+use std::{env, fs, iter};
 
 use anyhow::{Context, Result, bail, ensure};
 use tutti_job::topology::usable_cores;
@@ -46,7 +46,7 @@ impl Group<'_> {
 }
 
 fn groups() -> Result<Vec<Group<'static>>> {
-    let table = include_str!("../../bench/groups.txt");
+    let table = fs::read_to_string(source("bench/groups.txt"))?.leak();
     let rows =
         table.split("\n\n").filter(|row| !row.starts_with('#')).map(|row| row.split_whitespace().collect::<Vec<_>>());
     rows.map(|words| match &words[..] {

@@ -11,19 +11,25 @@ use tutti_job::{Abi, Installation};
 
 use crate::{Run, programs, source, target, work_directory};
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 /// The installation that the demo, the tests and the benchmarks use.
 pub fn stage(abis: &[Abi]) -> Result<Installation> {
-    let lock = fs::File::create(work_directory("stage")?.with_extension("lock"))?;
-    lock.lock()?;
-    install(&target("stage"), abis)
+    install(&target("stage"), abis, Abi::DEFAULT)
 }
 
 /// `PROFILE=quick` in the environment chooses cargo's profile of that name.
-pub fn install(prefix: &Path, abis: &[Abi]) -> Result<Installation> {
+pub fn install(prefix: &Path, abis: &[Abi], default: Abi) -> Result<Installation> {
+    // cargo gives each ABI's archive the same name.
+    let lock = fs::File::create(work_directory("")?.join("install.lock"))?;
+    lock.lock()?;
     let installation = Installation { prefix: path::absolute(prefix)? };
     let libraries = installation.libraries();
 
     let products = build(abis[0])?;
+    // This comes first, since it decides where headers go.
+    let (script, text) = installation.default_script(default);
+    write(&script, &text)?;
     programs::install(&installation, &products.join("tutti"))?;
 
     let archive = products.join("libtutti_redirect.a");
@@ -47,18 +53,29 @@ pub fn install(prefix: &Path, abis: &[Abi]) -> Result<Installation> {
             ("mpif.h", api.fortran_header()),
             ("mpif-ext.h", "! mpif.h has all of Tutti's extensions.\n".into()),
         ] {
-            // An unchanged header keeps its date, so that programs are not rebuilt.
-            let header = installation.headers(abi).join(name);
-            if fs::read_to_string(&header).ok().as_ref() != Some(&text) {
-                place(&header, |path| Ok(fs::write(path, text)?))?;
-            }
+            write(&installation.headers(abi).join(name), &text)?;
         }
     }
-    // Linkers follow a script, but dlopen refuses it, so mpi4py's wheel goes on to an ABI that it has a module for.
-    place(&libraries.join("libmpi.so"), |path| {
-        Ok(fs::write(path, format!("INPUT(-l{})\n", Abi::DEFAULT.link_name()))?)
-    })?;
+    for (original, copy) in [
+        ("LICENSE-MIT", "share/doc/tutti/LICENSE-MIT"),
+        ("LICENSE-APACHE", "share/doc/tutti/LICENSE-APACHE"),
+        ("packaging/modulefile", &format!("share/modulefiles/tutti/{VERSION}")),
+    ] {
+        write(&installation.prefix.join(copy), &fs::read_to_string(source(original))?)?;
+    }
     Ok(installation)
+}
+
+/// Packs an installation in `target/dist`, and returns the archive.
+pub fn dist() -> Result<PathBuf> {
+    let (name, tree) = (format!("tutti-{VERSION}-linux-{}", env::consts::ARCH), tempfile::tempdir()?);
+    install(&tree.path().join(&name), &Abi::ALL, Abi::DEFAULT)?;
+    let archive = target("dist").join(format!("{name}.tar.gz"));
+    place(&archive, |path| {
+        let for_everyone = ["--owner=0", "--group=0", "--numeric-owner", "--mode=u=rwX,go=rX"];
+        Command::new("tar").args(for_everyone).arg("-czf").arg(path).arg(&name).current_dir(&tree).run()
+    })?;
+    Ok(archive)
 }
 
 /// Has cargo build everything, with the library in that ABI, and returns the directory of the products. The packages are
@@ -67,7 +84,7 @@ fn build(abi: Abi) -> Result<PathBuf> {
     let profile = env::var("PROFILE").ok().filter(|profile| profile == "quick").unwrap_or("release".into());
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.current_dir(source("")).args(["build", "--locked", "--profile", &profile]);
-    cargo.args(["cli", "redirect", "abi"].map(|package| format!("--package=tutti-{package}")));
+    cargo.args(["commands", "redirect", "abi"].map(|package| format!("--package=tutti-{package}")));
     cargo.args((abi != Abi::Standard).then(|| format!("--features=tutti-abi/{}", abi.name()))).run()?;
     Ok(target(&profile))
 }
@@ -83,6 +100,14 @@ pub(crate) fn place(path: &Path, make: impl FnOnce(&Path) -> Result<()>) -> Resu
         Ok(fs::rename(new, path)?)
     };
     attempt().with_context(|| format!("can't install {}", path.display()))
+}
+
+/// An unchanged file keeps its date, so that programs are not rebuilt.
+fn write(path: &Path, text: &str) -> Result<()> {
+    if fs::read_to_string(path).is_ok_and(|old| old == text) {
+        return Ok(());
+    }
+    place(path, |path| Ok(fs::write(path, text)?))
 }
 
 /// Links a shared library whose soname is its file's name.

@@ -22,9 +22,11 @@ use anyhow::{Context, Result, ensure};
 pub use self::bed::Bed;
 pub use self::job::{Ended, Finish, mpirun};
 
-/// A path in the repository.
+/// A path in the repository. That is the one that cargo runs us from, since cargo doesn't rebuild us when it moves.
 pub fn source(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the repository").join(path)
+    let package = env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
+    let root = Path::new(&package).ancestors().find(|directory| directory.join("xtask").is_dir());
+    root.expect("the package is in the repository").join(path)
 }
 
 /// A path among cargo's outputs.

@@ -3,7 +3,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Result, bail};
 use tutti_job::Abi;
-use xtask::install::{install, stage};
+use xtask::install::{dist, install, stage};
 use xtask::{Run, bench, conformance, ladder, source, work_directory};
 
 fn main() -> ExitCode {
@@ -15,7 +15,11 @@ fn run() -> Result<()> {
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["stage"] => stage(&Abi::ALL).map(drop),
         ["stage", name] if let Some(abi) = Abi::named(name) => stage(&[abi]).map(drop),
-        ["install", prefix] if !prefix.is_empty() => install(Path::new(prefix), &Abi::ALL).map(drop),
+        ["install", prefix] if !prefix.is_empty() => install(Path::new(prefix), &Abi::ALL, Abi::DEFAULT).map(drop),
+        ["install", prefix, default] if let Some(abi) = Abi::named(default) => {
+            install(Path::new(prefix), &Abi::ALL, abi).map(drop)
+        }
+        ["dist"] => dist().map(|archive| println!("{}", archive.display())),
         ["demo"] => demo(),
         ["bench", "interfaces"] => xtask::interfaces::run(),
         ["bench", words @ ..] => bench::run(words),
@@ -23,8 +27,8 @@ fn run() -> Result<()> {
         ["ladder", rungs @ ..] => ladder::run(rungs),
         ["docs"] => Ok(std::fs::write(source("docs/coverage.md"), tutti_api::coverage_page())?),
         _ => bail!(
-            "usage: cargo xtask stage [ABI] | install PREFIX | demo | bench [CASE]... | conformance [SUITE]... \
-             | ladder [quick] [control] [RUNG[:ABI]]... | docs"
+            "usage: cargo xtask stage [ABI] | install PREFIX [DEFAULT_ABI] | dist | demo | bench [CASE]... \
+             | conformance [SUITE]... | ladder [quick] [control] [RUNG[:ABI]]... | docs"
         ),
     }
 }

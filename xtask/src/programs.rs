@@ -14,7 +14,11 @@ use crate::{Run, work_directory};
 pub fn install(installation: &Installation, program: &Path) -> Result<()> {
     place(&installation.program("tutti"), |path| Ok(fs::copy(program, path).map(drop)?))?;
     let (generated, mut tutti) = (tempfile::tempdir()?, Command::new(program));
-    tutti.arg("generate").arg(generated.path()).env("XDG_CACHE_HOME", work_directory("cache")?);
+    tutti
+        .arg("generate")
+        .arg(&installation.prefix)
+        .arg(generated.path())
+        .env("XDG_CACHE_HOME", work_directory("cache")?);
     for name in tutti.read()?.lines() {
         let (file, destination) = (generated.path().join(name), installation.prefix.join(name));
         match fs::read_link(&file) {

@@ -5,7 +5,7 @@ use std::fs;
 
 use anyhow::Result;
 
-use crate::{target, work_directory};
+use crate::{source, target, work_directory};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -23,13 +23,15 @@ pub struct Tally {
     /// Only the areas that start with this are run.
     filter: String,
     counts: BTreeMap<String, [usize; 4]>,
+    exclusions: String,
 }
 
 impl Tally {
     /// Throws away the outputs that the suite's last run kept.
     pub fn new(suite: &'static str, filter: &str) -> Self {
         let _ = fs::remove_dir_all(target("failures").join(suite));
-        Self { suite, filter: filter.into(), counts: BTreeMap::new() }
+        let exclusions = fs::read_to_string(source("tests/exclusions.txt")).expect("the repository has it");
+        Self { suite, filter: filter.into(), counts: BTreeMap::new(), exclusions }
     }
 
     pub fn wants(&self, area: &str) -> bool {
@@ -40,11 +42,9 @@ impl Tally {
     pub fn exemption(&self, name: &str) -> Option<Verdict> {
         let is_this =
             |suite: &str| suite.strip_suffix('*').map_or(suite == self.suite, |start| self.suite.starts_with(start));
-        include_str!("../../tests/exclusions.txt").lines().find_map(|line| {
-            match line.split_whitespace().collect::<Vec<_>>()[..] {
-                [suite, listed, ..] if is_this(suite) && listed == name => Some(Verdict::Excluded),
-                _ => None,
-            }
+        self.exclusions.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [suite, listed, ..] if is_this(suite) && listed == name => Some(Verdict::Excluded),
+            _ => None,
         })
     }
 

@@ -11,9 +11,10 @@ use crate::VERSION;
 
 pub fn report() -> Result<String> {
     let settings = Settings::read(std::env::vars_os()).map_err(Error::msg)?;
-    let mut text = format!("{VERSION}, in {}\n\nABIs\n", Installation::of_this_program()?.prefix.display());
+    let installation = Installation::of_this_program()?;
+    let mut text = format!("{VERSION}, in {}\n\nABIs\n", installation.prefix.display());
     for abi in Abi::ALL {
-        let default = if abi == Abi::DEFAULT { " (default)" } else { "" };
+        let default = if abi == installation.default_abi() { " (default)" } else { "" };
         writeln!(text, "  {}{default}: {}", abi.name(), abi.sonames().join(", "))?;
     }
     let topology = Topology::of_this_process();

@@ -30,7 +30,8 @@ const VERSION: &str = concat!("Tutti ", env!("CARGO_PKG_VERSION"));
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Launcher,
-    Wrapper(Language, Abi),
+    /// With no ABI, it has the installation's default.
+    Wrapper(Language, Option<Abi>),
 }
 
 /// This program's names besides `tutti`.
@@ -39,15 +40,15 @@ const NAMES: [(&str, Role); 13] = [
     ("mpiexec", Role::Launcher),
     ("mpiexec.hydra", Role::Launcher),
     ("orterun", Role::Launcher),
-    ("mpicc", Role::Wrapper(Language::C, Abi::DEFAULT)),
-    ("mpicxx", Role::Wrapper(Language::Cxx, Abi::DEFAULT)),
-    ("mpic++", Role::Wrapper(Language::Cxx, Abi::DEFAULT)),
-    ("mpiCC", Role::Wrapper(Language::Cxx, Abi::DEFAULT)),
-    ("mpifort", Role::Wrapper(Language::Fortran, Abi::DEFAULT)),
-    ("mpif77", Role::Wrapper(Language::Fortran, Abi::DEFAULT)),
-    ("mpif90", Role::Wrapper(Language::Fortran, Abi::DEFAULT)),
-    ("mpicc_abi", Role::Wrapper(Language::C, Abi::Standard)),
-    ("mpicxx_abi", Role::Wrapper(Language::Cxx, Abi::Standard)),
+    ("mpicc", Role::Wrapper(Language::C, None)),
+    ("mpicxx", Role::Wrapper(Language::Cxx, None)),
+    ("mpic++", Role::Wrapper(Language::Cxx, None)),
+    ("mpiCC", Role::Wrapper(Language::Cxx, None)),
+    ("mpifort", Role::Wrapper(Language::Fortran, None)),
+    ("mpif77", Role::Wrapper(Language::Fortran, None)),
+    ("mpif90", Role::Wrapper(Language::Fortran, None)),
+    ("mpicc_abi", Role::Wrapper(Language::C, Some(Abi::Standard))),
+    ("mpicxx_abi", Role::Wrapper(Language::Cxx, Some(Abi::Standard))),
 ];
 
 #[derive(Clone, Copy)]
@@ -116,7 +117,7 @@ fn tutti(arguments: Vec<OsString>) -> Result<u8> {
         // Tutti runs these itself.
         (None, []) if *name == "daemon" => launch::daemon::run(),
         (None, []) if *name == "spawn" => launch::spawn(),
-        (None, [_]) if *name == "generate" => generated::write(arguments[1].as_ref()),
+        (None, [_, _]) if *name == "generate" => generated::write(arguments[1].as_ref(), arguments[2].as_ref()),
         (None, _) => bail!("{name:?} is not a command{}\n\n{}", suggestion(name, usage::names(&COMMANDS)), usage()),
     }
 }

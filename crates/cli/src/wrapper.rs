@@ -92,7 +92,9 @@ pub fn link_flags(libraries: &OsStr, abi: Abi) -> Vec<OsString> {
     vec![flag("-L", libraries), flag("-Wl,-rpath,", libraries), "-Wl,--enable-new-dtags".into(), library]
 }
 
-pub fn run(language: Language, mut abi: Abi, arguments: Vec<OsString>) -> Result<u8> {
+pub fn run(language: Language, abi: Option<Abi>, arguments: Vec<OsString>) -> Result<u8> {
+    let installation = Installation::of_this_program()?;
+    let mut abi = abi.unwrap_or_else(|| installation.default_abi());
     let (mut named_compiler, mut query, mut passed) = (None, None, Vec::new());
     for argument in arguments {
         let option = argument.to_str().filter(|text| text.starts_with('-')).unwrap_or_default();
@@ -111,7 +113,6 @@ pub fn run(language: Language, mut abi: Abi, arguments: Vec<OsString>) -> Result
         }
     }
 
-    let installation = Installation::of_this_program()?;
     let (headers, libraries) = (installation.headers(abi).into_os_string(), installation.libraries().into_os_string());
     let (mut compile_flags, mut link_flags) = (vec![flag("-I", &headers)], link_flags(&libraries, abi));
     // With options alone, as in `mpicc -v`, a library would make the compiler look for `main`.

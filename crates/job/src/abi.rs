@@ -11,7 +11,7 @@ pub enum Abi {
 
 impl Abi {
     pub const ALL: [Self; 3] = [Self::Standard, Self::Mpich, Self::OpenMpi];
-    /// The ABI of `include/mpi.h` and `lib/libmpi.so`.
+    /// An installation's default, unless it was made with another.
     pub const DEFAULT: Self = Self::Standard;
 
     /// As `mpicc --abi=` takes it.

@@ -1,5 +1,5 @@
 use std::path::PathBuf;
-use std::{env, io};
+use std::{env, fs, io};
 
 use crate::Abi;
 
@@ -37,7 +37,19 @@ impl Installation {
     /// The directory of that ABI's `mpi.h`.
     pub fn headers(&self, abi: Abi) -> PathBuf {
         let include = self.prefix.join("include");
-        if abi == Abi::DEFAULT { include } else { include.join("tutti").join(abi.name()) }
+        if abi == self.default_abi() { include } else { include.join("tutti").join(abi.name()) }
+    }
+
+    /// The file that `-lmpi` finds, and what it says where `abi` is the default. Linkers follow such a script, but
+    /// dlopen refuses it, so mpi4py's wheel goes on to an ABI that it has a module for.
+    pub fn default_script(&self, abi: Abi) -> (PathBuf, String) {
+        (self.libraries().join("libmpi.so"), format!("INPUT(-l{})\n", abi.link_name()))
+    }
+
+    /// That of `include/mpi.h`, `-lmpi` and the wrappers. The script is the only record of it.
+    pub fn default_abi(&self) -> Abi {
+        let script = fs::read_to_string(self.default_script(Abi::DEFAULT).0).unwrap_or_default();
+        Abi::ALL.into_iter().find(|&abi| script == self.default_script(abi).1).unwrap_or(Abi::DEFAULT)
     }
 
     /// The library for `LD_AUDIT`.

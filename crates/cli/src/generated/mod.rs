@@ -1,4 +1,4 @@
-//! `tutti generate DIR`: writes the files of an installation that follow from this program's tables.
+//! `tutti generate PREFIX DIR`: writes in `DIR` the files of that installation that follow from this program's tables.
 
 mod completion;
 mod manual;
@@ -9,6 +9,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use tutti_job::Installation;
 
 use crate::launch::options::{self, table};
 use crate::usage::Entry;
@@ -61,7 +62,7 @@ enum Content {
 /// A path under the prefix, and what is there.
 type File = (String, Content);
 
-fn files() -> Result<Vec<File>> {
+fn files(installation: &Installation) -> Result<Vec<File>> {
     let mut files = Vec::from(NAMES.map(|(name, _)| (format!("bin/{name}"), Content::Link("tutti".into()))));
     for (face, sections) in faces().iter().zip(manual::sections()) {
         let (page, first) = (manual::page(face, &sections), face.names[0]);
@@ -74,14 +75,14 @@ fn files() -> Result<Vec<File>> {
         }
         files.push((format!("share/zsh/site-functions/_tutti_{first}"), Content::Bytes(completion::zsh(face).into())));
     }
-    files.extend(pkg_config::files()?);
+    files.extend(pkg_config::files(installation)?);
     Ok(files)
 }
 
 /// Prints their paths.
-pub fn write(directory: &Path) -> Result<u8> {
+pub fn write(prefix: &Path, directory: &Path) -> Result<u8> {
     let mut listing = String::new();
-    for (name, content) in files()? {
+    for (name, content) in files(&Installation { prefix: prefix.into() })? {
         let path = directory.join(&name);
         let written = fs::create_dir_all(path.parent().unwrap_or(directory)).and_then(|()| match content {
             Content::Bytes(bytes) => fs::write(&path, bytes),

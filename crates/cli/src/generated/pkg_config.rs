@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use tutti_job::{Abi, Installation};
@@ -10,21 +11,20 @@ use super::{Content, File};
 use crate::modules;
 use crate::wrapper::{Language, link_flags};
 
-/// The names that build systems ask for, with the ABI that they then expect: those for C and C++, and for Fortran.
-const PACKAGES: [(Abi, &[&str], &[&str]); 3] = [
-    (Abi::DEFAULT, &["tutti", "mpi", "mpi-c", "mpi-cxx"], &["mpi-fort"]),
-    (Abi::OpenMpi, &["ompi", "ompi-c", "ompi-cxx"], &["ompi-fort", "ompi-f77", "ompi-f90"]),
-    (Abi::Mpich, &["mpich"], &[]),
-];
-
-pub fn files() -> Result<Vec<File>> {
+pub fn files(installation: &Installation) -> Result<Vec<File>> {
+    // The names that build systems ask for, with the ABI that they then expect: those for C and C++, and for Fortran.
+    let names: [(Abi, &[&str], &[&str]); 3] = [
+        (installation.default_abi(), &["tutti", "mpi", "mpi-c", "mpi-cxx"], &["mpi-fort"]),
+        (Abi::OpenMpi, &["ompi", "ompi-c", "ompi-cxx"], &["ompi-fort", "ompi-f77", "ompi-f90"]),
+        (Abi::Mpich, &["mpich"], &[]),
+    ];
     let mut files = Vec::new();
-    for (abi, names, fortran_names) in PACKAGES {
-        files.extend(packages(abi, names, Default::default()));
+    for (abi, names, fortran_names) in names {
+        files.extend(packages(installation, abi, names, Default::default()));
         if !fortran_names.is_empty()
             && let Some(flags) = add_modules(abi, &mut files)?
         {
-            files.extend(packages(abi, fortran_names, flags));
+            files.extend(packages(installation, abi, fortran_names, flags));
         }
     }
     Ok(files)
@@ -35,13 +35,15 @@ fn joined(flags: &[OsString]) -> String {
 }
 
 /// They have the `first` flags, for compiling and for linking, before those for C.
-fn packages(abi: Abi, names: &[&str], first: [String; 2]) -> impl Iterator<Item = File> {
-    let (installation, [compile, link]) = (Installation { prefix: "${prefix}".into() }, first);
+fn packages(installation: &Installation, abi: Abi, names: &[&str], first: [String; 2]) -> impl Iterator<Item = File> {
+    let [compile, link] = first;
+    let [headers, libraries] = [installation.headers(abi), installation.libraries()]
+        .map(|path| Path::new("${prefix}").join(path.strip_prefix(&installation.prefix).expect("it is installed")));
     let text = format!(
         "prefix=${{pcfiledir}}/../..\nincludedir={}\nlibdir={}\n\nName: Tutti\nDescription: MPI, in the {} ABI\n\
          Version: {}\nCflags: {compile}-I${{includedir}}\nLibs: {link}{}\n",
-        installation.headers(abi).display(),
-        installation.libraries().display(),
+        headers.display(),
+        libraries.display(),
         abi.name(),
         env!("CARGO_PKG_VERSION"),
         joined(&link_flags("${libdir}".as_ref(), abi)).trim_end(),
