@@ -1,0 +1,1 @@
+//! A safe MPI for Rust, straight over Tutti's engine.
