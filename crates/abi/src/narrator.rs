@@ -1,10 +1,8 @@
 //! Tells the engine, in the program's own terms, about a call that has waited for long.
 
-use std::io::Write;
 use std::sync::Arc;
 
 use tutti_engine::Comm;
-use tutti_job::settings::Setting;
 use tutti_job::stall::{Finding, Site};
 
 use crate::handles::{Entry, Object};
@@ -39,13 +37,6 @@ impl tutti_engine::Narrator for Narrator {
     }
 
     fn announce(&self, finding: Finding) {
-        let ends_job = process::settings().is_ok_and(|settings| settings.show(Setting::Deadlock) == "end");
-        match finding {
-            Finding::Proven(report) if ends_job => process::abort(1, &report),
-            Finding::Proven(report) | Finding::Likely(report) => {
-                let _ = std::io::stderr().write_all(format!("tutti: {report}\n").as_bytes());
-            }
-            Finding::Survey(_) => {}
-        }
+        process::PROCESS.announce(finding);
     }
 }

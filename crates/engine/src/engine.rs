@@ -253,7 +253,7 @@ impl Engine {
     }
 
     /// Is called by a helper thread that won't need the engine for a while.
-    pub(crate) fn withdraw_helper(&self) {
+    pub fn withdraw_helper(&self) {
         self.state.restore_bias();
     }
 
@@ -344,7 +344,7 @@ impl Engine {
         }
     }
 
-    pub(crate) fn wake_other_threads(&self) {
+    pub fn wake_other_threads(&self) {
         self.doorbell.ring();
     }
 }

@@ -22,6 +22,7 @@ mod matching;
 mod p2p;
 mod pacing;
 mod partitioned;
+pub mod process;
 mod protocol;
 mod request;
 mod resilience;

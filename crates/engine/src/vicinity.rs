@@ -65,6 +65,12 @@ impl Comm {
         if self.is_mixed { tutti_job::system::machine() } else { self.engine.job().roster.host() as u64 }
     }
 
+    /// A color for the members of this host that give the same `part`. All hosts number their hardware alike, so it has
+    /// the host's number too.
+    pub fn color_on_host(&self, part: u32) -> u64 {
+        (self.host() << 16 | u64::from(part)) & u64::MAX >> 1
+    }
+
     /// The ranks on this host, in order. With `by_memory`, only if their frames go that way.
     pub(crate) fn neighbors(&self, by_memory: bool) -> Vec<usize> {
         let (engine, group) = (self.engine, self.group());

@@ -14,6 +14,11 @@ impl Abi {
     /// An installation's default, unless it was made with another.
     pub const DEFAULT: Self = Self::Standard;
 
+    /// Whether this process has loaded its library.
+    pub fn is_loaded(self) -> bool {
+        crate::system::has_loaded(self.sonames()[0])
+    }
+
     /// As `mpicc --abi=` takes it.
     pub fn name(self) -> &'static str {
         match self {

@@ -20,7 +20,7 @@ impl Installation {
         crate::system::own_file().map(Self::around)
     }
 
-    fn around(mut prefix: PathBuf) -> Self {
+    pub(crate) fn around(mut prefix: PathBuf) -> Self {
         prefix.pop();
         prefix.pop();
         Self { prefix }

@@ -129,7 +129,7 @@ impl Job {
         open_port: impl FnOnce(bool) -> io::Result<String>,
         on_end: impl FnOnce() + Send + 'static,
     ) -> io::Result<Unborn> {
-        let (program, (ours, theirs)) = (Installation::of_this_library()?.program("tutti"), UnixStream::pair()?);
+        let (program, (ours, theirs)) = (self.spawner(), UnixStream::pair()?);
         let unborn = Unborn { line: ours.try_clone()?, obituary: Arc::default() };
         // In a group of its own, it is not ended with this job.
         let started = Command::new(&program).arg("spawn").stdin(OwnedFd::from(theirs)).process_group(0).spawn();
@@ -156,6 +156,12 @@ impl Job {
             count_running(-1);
         };
         spawn_helper("tutti-spawn", follow).inspect_err(|_| count_running(-1)).and(talked).map(|()| unborn)
+    }
+
+    /// A Rust program is part of no installation, so it takes that of its `mpirun`, or else the one on the path.
+    fn spawner(&self) -> PathBuf {
+        let installations = [Installation::of_this_library().ok(), self.launcher.installation()].into_iter().flatten();
+        installations.map(|tutti| tutti.program("tutti")).find(|program| program.exists()).unwrap_or("tutti".into())
     }
 
     /// Other launchers kill what a job leaves behind, so under those a process waits for its offspring as it exits.

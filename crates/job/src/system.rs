@@ -1,6 +1,6 @@
 //! Threads and libraries that Tutti brings into a program, without disturbing how the program handles signals.
 
-use std::ffi::{CStr, OsStr, c_void};
+use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::mem::{self, MaybeUninit};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -78,6 +78,28 @@ pub fn random_bytes<const N: usize>() -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
     rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty()))?;
     Ok(bytes)
+}
+
+pub fn flush_c_streams() {
+    // SAFETY: null stands for all streams.
+    unsafe { libc::fflush(ptr::null_mut()) };
+}
+
+/// Exits without running the program's exit handlers, which might call MPI.
+pub fn exit_now(status: u8) -> ! {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::_exit(status.into()) }
+}
+
+/// Whether the process has loaded a library whose file has this name.
+pub(crate) fn has_loaded(mut name: &str) -> bool {
+    unsafe extern "C" fn has_name(library: *mut libc::dl_phdr_info, _: usize, name: *mut c_void) -> c_int {
+        // SAFETY: the loader describes a library, whose path is a string, and passes on the pointer below.
+        let (path, name) = unsafe { (CStr::from_ptr((*library).dlpi_name), *name.cast::<&str>()) };
+        (path.to_bytes().rsplit(|&byte| byte == b'/').next() == Some(name.as_bytes())).into()
+    }
+    // SAFETY: the name outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(has_name), (&raw mut name).cast()) != 0 }
 }
 
 /// The file that this code was loaded from. Unlike the loader, the kernel gives a path that holds in any directory.

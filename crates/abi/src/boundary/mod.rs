@@ -11,7 +11,7 @@ pub mod check;
 mod pointers;
 mod sections;
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::c_int;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
 pub use attributes::{Attribute, AttributeFunctions};
@@ -43,17 +43,6 @@ impl Language {
     }
 }
 
-pub fn flush_c_streams() {
-    // SAFETY: null stands for all streams.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
-}
-
-/// Exits without running the program's exit handlers, which might call MPI.
-pub fn exit_now(status: u8) -> ! {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::_exit(status.into()) }
-}
-
 /// `len` bytes for the program, which gives them back to [`Address::free`]. `alignment` is a power of two, at least 8.
 pub fn allocate(len: usize, alignment: usize) -> Option<usize> {
     let mut memory = std::ptr::null_mut();
@@ -65,15 +54,4 @@ pub fn allocate(len: usize, alignment: usize) -> Option<usize> {
 pub fn duplicate(descriptor: c_int) -> std::io::Result<OwnedFd> {
     // SAFETY: it is only duplicated, which fails harmlessly if it is closed. Any negative number is closed.
     unsafe { BorrowedFd::borrow_raw(if descriptor < 0 { c_int::MAX } else { descriptor }) }.try_clone_to_owned()
-}
-
-/// Whether the process has loaded a library whose file has this name.
-pub fn has_loaded(mut name: &str) -> bool {
-    unsafe extern "C" fn has_name(library: *mut libc::dl_phdr_info, _: usize, name: *mut c_void) -> c_int {
-        // SAFETY: the loader describes a library, whose path is a string, and passes on the pointer below.
-        let (path, name) = unsafe { (CStr::from_ptr((*library).dlpi_name), *name.cast::<&str>()) };
-        (path.to_bytes().rsplit(|&byte| byte == b'/').next() == Some(name.as_bytes())).into()
-    }
-    // SAFETY: the name outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(has_name), (&raw mut name).cast()) != 0 }
 }

@@ -45,17 +45,6 @@ fn own_block(all: &Blocks, comm: &Comm) -> Buffer {
 }
 
 #[inline(always)]
-fn is_root(root: Root, comm: &Comm) -> bool {
-    root == if comm.is_inter() { Root::ThisProcess } else { Root::Rank(comm.rank()) }
-}
-
-/// Whether this process has data of its own in a rooted call, as all have but the root's group of an intercommunicator.
-#[inline(always)]
-fn contributes(root: Root) -> bool {
-    matches!(root, Root::Rank(_))
-}
-
-#[inline(always)]
 pub fn barrier(_: &Comm) -> Result<Barrier> {
     Ok(Barrier)
 }
@@ -67,9 +56,9 @@ pub fn bcast(data: Items, root: Root, _: &Comm) -> Result<Bcast> {
 
 #[inline(always)]
 fn rooted(own: Items, all: impl Parts, root: Root, comm: &Comm, varying: bool) -> Result<Gather> {
-    let all = if is_root(root, comm) { all.blocks(comm.peers().size())? } else { Blocks::NONE };
-    let own = match contributes(root) {
-        true if in_place(own, comm) && is_root(root, comm) => all.get(comm.rank()),
+    let all = if comm.is_root(root) { all.blocks(comm.peers().size())? } else { Blocks::NONE };
+    let own = match root.expects_a_part() {
+        true if in_place(own, comm) && comm.is_root(root) => all.get(comm.rank()),
         true => apart(own.buffer()?, &own_block(&all, comm))?,
         false => Buffer::EMPTY,
     };
@@ -134,7 +123,7 @@ fn operands(send: Items, recv: Items, comm: &Comm) -> Result<(Buffer, Buffer)> {
 
 #[inline(always)]
 pub fn reduce(send: Items, recv: Items, op: Reduction, root: Root, comm: &Comm) -> Result<Reduce> {
-    let (input, output) = match (contributes(root), is_root(root, comm)) {
+    let (input, output) = match (root.expects_a_part(), comm.is_root(root)) {
         (true, true) => operands(send, recv, comm)?,
         (true, false) => (send.buffer()?, Buffer::EMPTY),
         (false, true) => (Buffer::EMPTY, recv.buffer()?),

@@ -129,18 +129,13 @@ fn instance_of(name: &str) -> Option<u32> {
     Topology::of_this_process().confined_to(level).map(|instance| instance as u32)
 }
 
-/// All hosts number their hardware alike, so its color has the host's number too.
-fn on_this_host(comm: &Comm, instance: u32) -> u64 {
-    (comm.host() << 16 | u64::from(instance)) & u64::MAX >> 1
-}
-
 /// Splits at the widest level that really divides the members. All take every step, since all must call each split.
 fn split_unguided(comm: &Comm, key: i32) -> Result<Option<(tutti_engine::Comm, String)>> {
     let Some(whole) = comm.split(Some(0), key)? else { return Ok(None) };
     let (topology, mut found) = (Topology::of_this_process(), None);
     let levels = Level::ALL.map(|level| (resource_name(level), topology.confined_to(level)));
     for (name, instance) in [("hwloc://Machine".into(), Some(0))].into_iter().chain(levels) {
-        let part = whole.split(instance.map(|instance| on_this_host(comm, instance as u32)), 0)?;
+        let part = whole.split(instance.map(|instance| comm.color_on_host(instance as u32)), 0)?;
         found = found.or(part.filter(|part| part.size() < whole.size()).map(|part| (part, name)));
     }
     Ok(found)
@@ -150,13 +145,13 @@ pub fn comm_split_type(comm: &Comm, kind: i64, key: i64, hints: Hints, out: Out)
     let hardware = Info::hint(hints, HARDWARE_KEY);
     let color = match kind {
         c::UNDEFINED => None,
-        c::COMM_TYPE_SHARED => Some(on_this_host(comm, 0)),
+        c::COMM_TYPE_SHARED => Some(comm.color_on_host(0)),
         c::COMM_TYPE_RESOURCE_GUIDED if let Some(set) = Info::hint(hints, "mpi_pset_name") => {
             let set = super::sessions::process_set(set.as_bytes()).ok().filter(|_| comm.session.is_some());
             set.map(|set| u64::from(set.member(0)))
         }
         c::COMM_TYPE_HW_GUIDED | c::COMM_TYPE_RESOURCE_GUIDED => {
-            hardware.as_deref().and_then(instance_of).map(|instance| on_this_host(comm, instance))
+            hardware.as_deref().and_then(instance_of).map(|instance| comm.color_on_host(instance))
         }
         c::COMM_TYPE_HW_UNGUIDED => {
             let found = split_unguided(comm, key as i32)?;

@@ -1,25 +1,16 @@
 //! The sessions model (MPI 5.0, section 11.3). Opening and closing a session involves no other process.
 
 use tutti_engine::Group;
+use tutti_engine::process::PROCESS_SETS;
 
 use super::environment::THREAD_LEVELS;
 use super::groups::give_group;
 use super::prelude::*;
 
-const PROCESS_SETS: [&str; 2] = ["mpi://WORLD", "mpi://SELF"];
-
 pub(super) fn process_set(name: &[u8]) -> Result<Group> {
-    let job = process::engine()?.job();
-    match PROCESS_SETS.iter().position(|set| set.as_bytes().eq_ignore_ascii_case(name)) {
-        Some(0) => Ok(Group::span(0, job.size())),
-        Some(_) => Ok(Group::span(job.rank, 1)),
-        None => Err(Error::invalid(
-            c::ERR_ARG,
-            "pset_name",
-            format_args!("\"{}\"", name.escape_ascii()),
-            PROCESS_SETS.join(" or "),
-        )),
-    }
+    process::engine()?.process_set(name).ok_or_else(|| {
+        Error::invalid(c::ERR_ARG, "pset_name", format_args!("\"{}\"", name.escape_ascii()), PROCESS_SETS.join(" or "))
+    })
 }
 
 pub(super) const MEMORY_KINDS_KEY: &str = "mpi_memory_alloc_kinds";

@@ -177,8 +177,7 @@ pub fn comm_spawn_multiple(
 
 /// In a spawned job, `MPI_Init` ends with this.
 pub(super) fn meet_parent(world: &Comm) -> Result<()> {
-    let Some(port) = world.engine().job().parent_port() else { return Ok(()) };
-    let parent = world.derive(world.connect(0, || Ok((port.into(), None)))?);
+    let Some(parent) = world.meet_parent()?.map(|parent| world.derive(parent)) else { return Ok(()) };
     parent.labels.set_name(b"MPI_COMM_PARENT");
     PARENT.store(parent.install()?.0, Relaxed);
     Ok(())

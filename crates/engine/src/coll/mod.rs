@@ -75,6 +75,12 @@ pub enum Root {
 }
 
 impl Root {
+    /// Whether this process has data of its own in the call, as all have but the root's group of an intercommunicator.
+    #[inline(always)]
+    pub fn expects_a_part(self) -> bool {
+        matches!(self, Self::Rank(_))
+    }
+
     #[inline(always)]
     fn rank(self) -> usize {
         let Self::Rank(rank) = self else { unreachable!("an intracommunicator's root is a rank") };
@@ -86,6 +92,11 @@ impl Root {
 pub type Planned = Box<dyn Fn() -> Request + Send + Sync>;
 
 impl Comm {
+    #[inline(always)]
+    pub fn is_root(&self, root: Root) -> bool {
+        root == if self.is_inter() { Root::ThisProcess } else { Root::Rank(self.rank()) }
+    }
+
     #[inline(always)]
     pub fn run(&self, call: &impl Collective) -> Result<()> {
         let (channel, tag) = (Channel::Collective, self.next_tag(Channel::Collective));

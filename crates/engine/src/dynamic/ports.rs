@@ -72,6 +72,11 @@ impl Comm {
         })
     }
 
+    /// The world of a spawned job calls this first.
+    pub fn meet_parent(&self) -> Result<Option<Self>> {
+        self.engine.job().parent_port().map(|port| self.connect(0, || Ok((port.into(), None)))).transpose()
+    }
+
     /// `MPI_Comm_join`. Nothing is left unread on the socket.
     pub fn join(engine: &'static Engine, socket: OwnedFd) -> Result<Self> {
         Self::alone(engine).bridge(0, || Ok(engine.talk_on(socket.into(), true, Cause::Other)))

@@ -7,7 +7,7 @@ pub mod pmix;
 
 use std::{fmt, io};
 
-use crate::HostMap;
+use crate::{HostMap, Installation};
 
 /// Takes a rank and its card. It is called on any thread, and must not block.
 pub type Deliver = Box<dyn Fn(u32, io::Result<Vec<u8>>) + Send + Sync>;
@@ -28,6 +28,11 @@ pub trait Launcher: fmt::Debug + Send + Sync {
 
     /// Says that this process is about to exit, having finished with MPI.
     fn leave(&self) {}
+
+    /// That which it is part of, if it is Tutti's.
+    fn installation(&self) -> Option<Installation> {
+        None
+    }
 
     /// Whether it waits for the jobs that its ranks spawn, and passes signals on to them.
     fn adopts_offspring(&self) -> bool {

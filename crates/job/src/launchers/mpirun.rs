@@ -5,11 +5,13 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, OnceLock};
 
 use super::{Deliver, Launcher};
+use crate::Installation;
 use crate::system::spawn_helper;
 use crate::wire::{self, CardMessage};
 
 #[derive(Debug)]
 pub(crate) struct Mpirun {
+    pub process: u32,
     pub job: u64,
     pub host: usize,
     pub rank: u32,
@@ -36,6 +38,10 @@ impl Launcher for Mpirun {
 
     fn look_up(&self, rank: u32) -> io::Result<()> {
         self.say(CardMessage::Wanted(rank))
+    }
+
+    fn installation(&self) -> Option<Installation> {
+        std::fs::read_link(format!("/proc/{}/exe", self.process)).map(Installation::around).ok()
     }
 
     fn adopts_offspring(&self) -> bool {
