@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use tutti_job::Abi;
-use xtask::{Bed, Ended, Finish, Run, packages};
+use xtask::{Bed, Ended, Finish, Run, limited, packages};
 
 use crate::dynamic::assert_survives;
 use crate::{TUTTI, Workshop, assert_fails, eventually, lines, programs};
@@ -207,13 +207,23 @@ fn the_library_notices_a_pulled_cable_under_any_launcher_but_not_a_busy_rank() {
     assert_eq!(lines(Cluster::new(false).run(&job("busy 12"))), ["ok"]);
     for how in ["", "quiet"] {
         // Hydra itself would wait for the lost host.
-        let script =
-            format!(": >errors; {} >&2 2>>errors & until grep 'not answered' errors; do sleep 0.1; done", job(how));
+        let script = format!(": >errors; {} >&2 2>>errors & until grep tutti: errors; do sleep 0.1; done", job(how));
         let (ended, took) = Cluster::new(false).disturb(&script, |bed| bed.pull_cable("host2").unwrap());
         assert!(
             ended.output.contains("rank 1 on host2 has not answered") && took < Duration::from_secs(3 + 10),
             "{took:?}: {ended}"
         );
+    }
+}
+
+#[test]
+#[ignore = "needs MPICH"]
+fn hydra_never_loses_the_message_of_a_rank_that_aborts() {
+    let (workshop, hydra) = (Workshop::new(), packages::mpich().unwrap().join("bin/mpiexec.hydra"));
+    let fate = workshop.compile("tests/helpers/fate.c", Abi::DEFAULT, &[]);
+    for _ in 0..60 {
+        let ended = limited(40).arg(&hydra).args(["-n", "3"]).arg(&fate).arg("abort").finish().unwrap();
+        assert!(ended.errors.contains("called MPI_Abort with code 42"), "{ended}");
     }
 }
 

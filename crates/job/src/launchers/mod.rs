@@ -5,7 +5,11 @@ pub(crate) mod mpirun;
 pub(crate) mod pmi;
 pub mod pmix;
 
-use std::{fmt, io};
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+use std::{fmt, io, thread};
+
+use rustix::fs::{FileType, fstat};
 
 use crate::{HostMap, Installation};
 
@@ -47,6 +51,18 @@ pub trait Launcher: fmt::Debug + Send + Sync {
     /// Whether the host's shared memory lasts when no rank holds it.
     fn holds_memory(&self) -> bool {
         false
+    }
+}
+
+/// Waits, for a second at most, until the launcher has read this process's output. Once told to abort, Hydra reads no more.
+fn await_reading_of_output() {
+    let (start, streams) = (Instant::now(), (io::stdout(), io::stderr()));
+    for stream in [streams.1.as_fd(), streams.0.as_fd()] {
+        let is_pipe = fstat(stream).is_ok_and(|facts| FileType::from_raw_mode(facts.st_mode) == FileType::Fifo);
+        let is_unread = || rustix::io::ioctl_fionread(stream).is_ok_and(|bytes| bytes > 0);
+        while is_pipe && is_unread() && start.elapsed() < Duration::from_secs(1) {
+            thread::sleep(Duration::from_millis(1));
+        }
     }
 }
 

@@ -120,6 +120,7 @@ impl Launcher for Client {
     }
 
     fn abort(&self, status: u8) {
+        super::await_reading_of_output();
         let _ = self.0.say(&format!("abort exitcode={status}"));
     }
 

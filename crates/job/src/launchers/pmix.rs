@@ -191,6 +191,7 @@ impl Launcher for Pmix {
     }
 
     fn abort(&self, status: u8) {
+        super::await_reading_of_output();
         // SAFETY: no list of processes stands for the whole job.
         unsafe { (self.abort)(status.into(), c"a rank aborted the job".as_ptr(), ptr::null(), 0) };
     }
