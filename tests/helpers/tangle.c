@@ -42,6 +42,8 @@ int main(int argc, char **argv) {
     MODE("type") MPI_Allreduce(MPI_IN_PLACE, data, 1, me ? MPI_FLOAT : MPI_INT, MPI_SUM, halo);
     MODE("long_roots") MPI_Bcast(data, 1 << 20, MPI_INT, me, halo);
     MODE("roots") MPI_Bcast(data, 1, MPI_INT, me, halo);
+    MODE("more") MPI_Bcast(data, me ? 8 : 64, MPI_INT, 0, halo);
+    MODE("less") MPI_Bcast(data, me ? 64 : 8, MPI_INT, 0, halo);
     MODE("none") MPI_Bcast(data, !me, MPI_INT, 0, halo);
     MODE("roots_and_on") {
         MPI_Bcast(data, 1, MPI_INT, me, halo);

@@ -22,11 +22,11 @@ fn send(launcher: &Child, signal: Signal) {
 }
 
 /// The names of the files that are numbers.
-fn process_ids(workshop: &Workshop) -> Vec<u32> {
+pub fn process_ids(workshop: &Workshop) -> Vec<u32> {
     fs::read_dir(&workshop.0).unwrap().filter_map(|entry| entry.unwrap().file_name().to_str()?.parse().ok()).collect()
 }
 
-fn state_of(process: u32) -> Option<char> {
+pub fn state_of(process: u32) -> Option<char> {
     fs::read_to_string(format!("/proc/{process}/stat")).ok()?.rsplit(") ").next()?.chars().next()
 }
 
@@ -55,10 +55,12 @@ fn ranks_get_their_variables_directory_and_arguments_as_they_were_given() {
 #[test]
 fn input_goes_to_rank_0_only() {
     let workshop = Workshop::new();
-    fs::write(workshop.path("input"), "line\n".repeat(100_000)).unwrap();
+    fs::write(workshop.path("input"), "line\n".repeat(1_500_000)).unwrap();
     let mut mpirun = workshop.mpirun(2);
-    mpirun.args(["sh", "-c", "echo $TUTTI_RANK $(wc -l)"]).stdin(File::open(workshop.path("input")).unwrap());
-    assert_eq!(lines(mpirun.finish().unwrap()), ["0 100000", "1 0"]);
+    mpirun
+        .args(["sh", "-c", "sleep 0.3; echo $TUTTI_RANK $(wc -l)"])
+        .stdin(File::open(workshop.path("input")).unwrap());
+    assert_eq!(lines(mpirun.finish().unwrap()), ["0 1500000", "1 0"]);
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! Tests of an installation, as its users meet it: real compilers, real processes.
 
+mod checking;
 mod cluster;
 mod commands;
 mod debuggers;
 mod dynamic;
 mod fortran;
+mod hostile;
 mod hosts;
 mod launcher;
 mod layout;

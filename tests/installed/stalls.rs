@@ -76,6 +76,9 @@ fn collectives_that_disagree_are_reported_with_both_sides() {
     for (ended, (_, [one, other])) in run_each(2, cases.map(|case| case.0)).iter().zip(cases) {
         assert_fails(ended, 40, &["on halo", "do not match", one, other]);
     }
+    let [more, less] = run_each(2, ["more", "less"]);
+    assert_fails(&more, 15, &["rank 0 sent 256 bytes where this rank expected 32"]);
+    assert_fails(&less, 40, &["rank 0 sent 32 bytes where this rank expected 256"]);
 }
 
 #[test]

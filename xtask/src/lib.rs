@@ -11,6 +11,7 @@ mod job;
 pub mod ladder;
 pub mod packages;
 mod programs;
+pub mod soak;
 mod tally;
 
 use std::path::{Path, PathBuf};
@@ -20,7 +21,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 
 pub use self::bed::Bed;
-pub use self::job::{Ended, Finish, mpirun};
+pub use self::job::{Ended, Finish, limited, mpirun};
 
 /// A path in the repository. That is the one that cargo runs us from, since cargo doesn't rebuild us when it moves.
 pub fn source(path: &str) -> PathBuf {

@@ -25,10 +25,12 @@ fn run() -> Result<()> {
         ["bench", words @ ..] => bench::run(words),
         ["conformance", suites @ ..] => conformance::run(suites),
         ["ladder", rungs @ ..] => ladder::run(rungs),
+        ["soak"] => xtask::soak::run(20 * 60, "1"),
+        ["soak", seconds, seed] => xtask::soak::run(seconds.parse()?, seed),
         ["docs"] => Ok(std::fs::write(source("docs/coverage.md"), tutti_api::coverage_page())?),
         _ => bail!(
             "usage: cargo xtask stage [ABI] | install PREFIX [DEFAULT_ABI] | dist | demo | bench [CASE]... \
-             | conformance [SUITE]... | ladder [quick] [control] [RUNG[:ABI]]... | docs"
+             | conformance [SUITE]... | ladder [quick] [control] [RUNG[:ABI]]... | soak [SECONDS SEED] | docs"
         ),
     }
 }

@@ -12,8 +12,8 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use crate::c;
 use crate::error::{Error, Result};
+use crate::{c, checker};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Handle(pub u64);
@@ -135,6 +135,7 @@ impl<T: Object> Entry<T> {
         if !self.is_predefined() {
             std::mem::forget(self.hold());
             self.owned.fetch_add(1, Relaxed);
+            checker::note_given(&T::KIND, self.handle);
         }
         self.handle
     }
@@ -146,8 +147,11 @@ impl<T: Object> Entry<T> {
     /// Takes back one of the program's references, given as the argument `name`.
     pub fn release(&self, name: &str) -> Result<Held<T>> {
         match self.owned.fetch_update(AcqRel, Relaxed, |owned| owned.checked_sub(1)) {
-            // SAFETY: each owned reference is a strong one that was leaked.
-            Ok(_) => Ok(unsafe { Arc::from_raw(self) }),
+            Ok(_) => {
+                checker::note_released(&T::KIND, self.handle);
+                // SAFETY: each owned reference is a strong one that was leaked.
+                Ok(unsafe { Arc::from_raw(self) })
+            }
             Err(_) if self.is_predefined() => Err(Error::new(
                 T::KIND.class,
                 format_args!("{name} is {}, which is predefined and can't be freed", self.handle),
@@ -225,6 +229,10 @@ impl<T: Object> Table<T> {
 
     /// A handle that names nothing until it is filled.
     pub fn reserve(&self) -> Result<Handle> {
+        self.find_slot().inspect(|&handle| checker::note_given(&T::KIND, handle))
+    }
+
+    fn find_slot(&self) -> Result<Handle> {
         let mut spare = self.spare.lock();
         if let Some(handle) = spare.freed.pop() {
             return Ok(handle);

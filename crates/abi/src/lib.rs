@@ -10,6 +10,7 @@ mod abi;
 #[allow(unsafe_code)]
 mod boundary;
 mod calls;
+mod checker;
 mod error;
 #[allow(unsafe_code)]
 mod fortran;
@@ -17,6 +18,7 @@ mod fortran;
 mod handles;
 mod narrator;
 mod objects;
+mod observer;
 mod process;
 mod raise;
 mod recorder;
@@ -39,8 +41,9 @@ mod entry_points {
     use crate::error::{Error, Result};
     use crate::handles::Handle;
     use crate::objects::{Errhandler, FileObject, GroupObject, Info, OpObject, Session, TypeObject, WindowObject};
+    use crate::observer::{self, Arguments, Memory};
     use crate::raise::{Blame, raise};
-    use crate::{c, calls, recorder};
+    use crate::{c, calls};
 
     #[inline(always)]
     fn attempt(work: impl FnOnce() -> Result<()>) -> Result<()> {

@@ -13,8 +13,7 @@ pub struct Narrator;
 
 impl tutti_engine::Narrator for Narrator {
     fn call(&self) -> (String, Option<Site>) {
-        let (call, site) = boundary::current_call();
-        (call.unwrap_or("an MPI call".into()), site)
+        boundary::Trail::here().call()
     }
 
     fn find_comm(&self, is_wanted: &dyn Fn(&Comm) -> bool) -> Option<(Arc<Comm>, String)> {

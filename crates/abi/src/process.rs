@@ -29,10 +29,11 @@ impl Interface for Narrator {
     }
 
     fn after_start(&self, engine: &'static Engine) {
-        crate::recorder::start(engine);
+        crate::observer::start(engine);
     }
 
     fn before_parting(&self) {
+        crate::checker::conclude();
         crate::calls::close_ports();
     }
 

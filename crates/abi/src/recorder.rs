@@ -1,9 +1,8 @@
-//! Times the program's calls for `mpirun --profile` and `--trace`. Otherwise a call pays only for looking at one flag.
+//! Times the program's calls for `mpirun --profile` and `--trace`.
 
 use std::cell::Cell;
 use std::io::Write;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
@@ -11,15 +10,13 @@ use tutti_engine::Engine;
 use tutti_job::record::{self, Record, Span, Totals, Usage};
 
 use crate::entry_points::FUNCTIONS;
-use crate::handles::{Handle, Object};
-use crate::objects::TypeObject;
+use crate::observer::{Arguments, Memory};
 use crate::process;
 
 /// A rank's timeline ends after this many calls, which make about 100 MB of trace.
 const MOST_SPANS: u64 = 1_000_000;
 const SPANS_AT_ONCE: usize = 16 << 10;
 
-static IS_ON: AtomicBool = AtomicBool::new(false);
 static RECORDER: OnceLock<Recorder> = OnceLock::new();
 
 thread_local! {
@@ -44,10 +41,10 @@ struct Ledger {
     unsent: Vec<Span>,
 }
 
-/// Does nothing unless `mpirun` has asked.
-pub fn start(engine: &'static Engine) {
+/// Says whether `mpirun` has asked for it.
+pub fn start(engine: &'static Engine) -> bool {
     let Some(wanted) = std::env::var_os(record::VARIABLE).filter(|_| engine.job().launcher.keeps_vigil()) else {
-        return;
+        return false;
     };
     engine.count_traffic();
     RECORDER.get_or_init(|| Recorder {
@@ -57,23 +54,25 @@ pub fn start(engine: &'static Engine) {
         has_timeline: wanted == record::TIMELINE,
         ledger: Mutex::new(Ledger { usage: vec![Usage::default(); FUNCTIONS.len()], calls: 0, unsent: Vec::new() }),
     });
-    IS_ON.store(true, Relaxed);
+    true
 }
 
-#[inline(always)]
-pub fn is_on() -> bool {
-    IS_ON.load(Relaxed)
+/// The size of the first buffer whose count and datatype matter on every rank, if there is one.
+fn bytes(arguments: &Arguments) -> Option<u64> {
+    let read = arguments.read.filter(|_| !arguments.served_by.contains("scatter"));
+    [read, arguments.written].into_iter().find_map(|memory| match memory {
+        Some(Memory::Items(items)) if !items.typed.is_in_place() => {
+            (items.count().ok()? as u64).checked_mul(items.typed.datatype().ok()?.size() as u64)
+        }
+        _ => None,
+    })
 }
 
-/// The bytes of a buffer, if its arguments describe one.
-pub fn bytes(count: i64, datatype: Handle) -> Option<u64> {
-    u64::try_from(count).ok()?.checked_mul(TypeObject::find(datatype)?.datatype.size() as u64)
-}
-
-/// Makes `call`, unless this thread is already in one. Without `bytes`, it is put down for those that it sends.
-pub fn record(function: u16, bytes: Option<u64>, call: &dyn Fn() -> i32) -> Option<i32> {
-    let recorder = RECORDER.get().filter(|_| !IS_IN_CALL.replace(true))?;
+/// Makes `call`. One that has no buffer is put down for the bytes that it sends.
+pub fn record(function: u16, arguments: &Arguments, call: &dyn Fn() -> i32) -> i32 {
+    let Some(recorder) = RECORDER.get().filter(|_| !IS_IN_CALL.replace(true)) else { return call() };
     let sent = || recorder.engine.counters().bytes_sent;
+    let bytes = bytes(arguments);
     let (before, start) = (bytes.is_none().then(sent), Instant::now());
     let code = call();
     let (time, bytes) =
@@ -103,7 +102,7 @@ pub fn record(function: u16, bytes: Option<u64>, call: &dyn Fn() -> i32) -> Opti
             untraced: if recorder.has_timeline { ledger.calls.saturating_sub(MOST_SPANS) } else { 0 },
         }));
     }
-    Some(code)
+    code
 }
 
 impl Recorder {

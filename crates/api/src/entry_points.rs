@@ -68,15 +68,15 @@ impl EntryPoint<'_> {
             );
             body = format!("told_{name}(Language::C, {arguments})");
         }
-        if self.is_recorded() {
-            let bytes = self.bytes();
+        if self.is_observed() {
             told += &format!(
-                "#[cold]\n#[inline(never)]\nunsafe fn recorded_{name}{} {{ \
-                 recorder::record({index}, {bytes}, &|| unsafe {{ P{name}({arguments}) }}) }}\n",
-                signature.replace("-> i32", "-> Option<i32>")
+                "#[cold]\n#[inline(never)]\nunsafe fn observed_{name}{} {{ unsafe {{ (!observer::is_passing()).then(|| \
+                 observer::observe({index}, &{}, &|| P{name}({arguments}))) }} }}\n",
+                signature.replace("-> i32", "-> Option<i32>"),
+                self.observed_arguments(),
             );
             body = format!(
-                "if recorder::is_on() && let Some(code) = recorded_{name}({arguments}) {{ return code; }}\n{body}"
+                "if observer::is_on() && let Some(code) = observed_{name}({arguments}) {{ return code; }}\n{body}"
             );
         }
         // Fortran's entry points call these, and are not to have copies.
@@ -85,8 +85,8 @@ impl EntryPoint<'_> {
         )
     }
 
-    /// Whether a profile has it. Calls that never wait and move no data would only cloud one.
-    fn is_recorded(&self) -> bool {
+    /// Calls that never wait and move no data would only cloud a profile, and have nothing to check.
+    fn is_observed(&self) -> bool {
         let Symbol { section, name, returns, .. } = self.symbol;
         let is_local = ["Statuses", "Datatypes", "Groups", "Attributes", "Errors", "Info objects", "Tools"]
             .contains(section)
@@ -97,20 +97,32 @@ impl EntryPoint<'_> {
         returns.is_none() && !is_local
     }
 
-    /// The size of the first buffer whose count and datatype matter on every rank, if there is one.
-    fn bytes(&self) -> String {
-        let is_scatter = self.symbol.name.to_lowercase().contains("scatter");
-        let is_plain = |parameter: &&Parameter| {
-            matches!(parameter.kind.name, "data" | "items") && !(is_scatter && parameter.name == "sendbuf")
+    /// The abi crate's `Arguments`.
+    fn observed_arguments(&self) -> String {
+        let Symbol { name, served_by, parameters, .. } = self.symbol;
+        let field = |parameter: &Parameter| {
+            let (kind, value) = (parameter.kind.name, variable(&parameter.name));
+            let memory = if parameter.mode == Mode::In { "read" } else { "written" };
+            let valid =
+                || format!("(|| Ok::<_, Error>({}))().ok()", self.checked(parameter).replace("::data(", "::items("));
+            Some(match (kind, parameter.mode) {
+                ("comm", Mode::Value) if parameter.name == "comm" => {
+                    format!("comm: Some({}.1),", self.named(parameter))
+                }
+                ("dest" | "source" | "root", _) => format!("{kind}: Some({value} as i64),"),
+                ("data" | "items", _) => format!("{memory}: {}.map(Memory::Items),", valid()),
+                ("blocks" | "typed_blocks", _) => format!("{memory}: {}.map(Memory::Varying),", valid()),
+                ("request", _) if parameter.is_array => format!("requests: {},", valid()),
+                ("request", Mode::Out) => format!("new_request: Some(Out::new(\"\", {value})),"),
+                ("request", Mode::InOut) => format!("request: Some(Out::new(\"\", {value}).handle()),"),
+                ("request", _) => format!("request: Some({}.1),", self.named(parameter)),
+                _ => return None,
+            })
         };
-        let size = |buffer: &Parameter| {
-            let [count, datatype] = [0, 1].map(|at| variable(&buffer.partners[at]));
-            let given = format!("{} as usize != c::IN_PLACE", variable(&buffer.name));
-            format!(
-                ".or_else(|| recorder::bytes({count} as i64, Handle::from_c({datatype} as u64)).filter(|_| {given}))"
-            )
-        };
-        format!("None{}", self.symbol.parameters.iter().filter(is_plain).map(size).collect::<String>())
+        let (fields, is_persistent) = (parameters.iter().filter_map(field).collect::<String>(), name.contains("_init"));
+        format!(
+            "Arguments {{ served_by: \"{served_by}\", is_persistent: {is_persistent}, {fields} ..Arguments::default() }}"
+        )
     }
 
     fn rust_type(&self, parameter: &Parameter) -> String {

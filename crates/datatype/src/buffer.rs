@@ -153,6 +153,16 @@ impl Buffer {
         (!self.is_scattered()).then_some(self.base)
     }
 
+    /// Where its bytes are, with addresses for offsets.
+    pub fn strides(&self) -> Vec<Stride> {
+        match self.scattered() {
+            Some(&Scattered { first_item, ref plan, start }) => {
+                crate::strides::strides_of(plan, first_item as isize, start..start + self.len(), usize::MAX)
+            }
+            None => vec![Stride::run(self.base as isize, self.len())],
+        }
+    }
+
     /// Whether both views start at the same byte of the same items.
     #[inline(always)]
     pub fn starts_with(&self, other: &Self) -> bool {

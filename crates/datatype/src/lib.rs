@@ -12,6 +12,7 @@ mod external;
 mod plan;
 mod predefined;
 mod reduce;
+mod signature;
 mod strides;
 mod wide_float;
 
@@ -22,4 +23,5 @@ pub use datatype::{Datatype, MAX_DEPTH};
 pub use error::{Error, Result};
 pub use predefined::{Form, Number, Predefined};
 pub use reduce::{Kernel, Op};
+pub use signature::Signature;
 pub use strides::{Sequence, Stride};

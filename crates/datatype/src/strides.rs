@@ -199,15 +199,13 @@ impl Datatype {
         counts.map(|count| outline.repeated(count, self.extent()).sequence)
     }
 
-    fn walk(&self, base: isize, packed: Range<usize>, visit: Visit) {
-        if !packed.is_empty() {
-            let _ = walk(&self.compiled().expect("the type is committed").array, base, packed, visit);
-        }
+    fn array(&self) -> &Plan {
+        &self.compiled().expect("the type is committed").array
     }
 
     pub fn offset_of(&self, packed: usize) -> isize {
         let mut offset = 0;
-        self.walk(0, packed..packed + 1, &mut |stride| {
+        let _ = walk(self.array(), 0, packed..packed + 1, &mut |stride| {
             offset = stride.offset;
             ControlFlow::Break(())
         });
@@ -216,8 +214,14 @@ impl Datatype {
 
     /// Where the `packed` bytes lie, counting from `base`, or as many of them as the `most` strides cover.
     pub fn strides(&self, base: isize, packed: Range<usize>, most: usize) -> Vec<Stride> {
-        let mut strides: Vec<Stride> = Vec::new();
-        self.walk(base, packed, &mut |next| {
+        strides_of(self.array(), base, packed, most)
+    }
+}
+
+pub(crate) fn strides_of(plan: &Plan, base: isize, packed: Range<usize>, most: usize) -> Vec<Stride> {
+    let mut strides: Vec<Stride> = Vec::new();
+    if !packed.is_empty() {
+        let _ = walk(plan, base, packed, &mut |next| {
             let is_full = strides.len() == most;
             match strides.last_mut() {
                 Some(last) if last.count + next.count == 2 && last.offset + last.len as isize == next.offset => {
@@ -228,6 +232,6 @@ impl Datatype {
             }
             ControlFlow::Continue(())
         });
-        strides
     }
+    strides
 }

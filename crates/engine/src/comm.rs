@@ -139,6 +139,11 @@ impl Comm {
         self.local.is_some()
     }
 
+    /// Whether it has processes of other jobs.
+    pub fn is_mixed(&self) -> bool {
+        self.is_mixed
+    }
+
     pub fn remote_group(&self) -> Result<&Group> {
         if self.is_inter() { Ok(&self.peers) } else { Fault::NeedsIntercomm.err() }
     }

@@ -149,6 +149,11 @@ impl Engine {
         self.lock().count_traffic();
     }
 
+    /// As above.
+    pub fn set_inspector(&self, inspector: &'static dyn crate::Inspector) {
+        self.lock().set_inspector(inspector);
+    }
+
     pub fn traffic(&self) -> Traffic {
         self.lock().traffic.as_deref().cloned().unwrap_or_default()
     }

@@ -42,7 +42,7 @@ pub use error::{Error, Fault, Result};
 pub use group::{Group, Likeness};
 pub use p2p::{Message, Mode, Partner};
 pub use partitioned::{PartitionedRecv, PartitionedSend};
-pub use protocol::Counters;
+pub use protocol::{Counters, Inspector};
 pub use request::{Outcome, Request, Requests, Status};
 pub use scratch::Scratch;
 pub use stall::{Errand, Narrator};

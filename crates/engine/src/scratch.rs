@@ -34,7 +34,7 @@ impl Scratch {
         copy
     }
 
-    pub(crate) fn of_bytes(bytes: &[u8]) -> Self {
+    pub fn of_bytes(bytes: &[u8]) -> Self {
         with_view(bytes, Self::copy_of)
     }
 

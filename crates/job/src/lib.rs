@@ -5,6 +5,8 @@
 
 mod abi;
 mod farewell;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod hosts;
 mod installation;
 mod join;
@@ -46,7 +48,11 @@ pub fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>)
     let likeness = |candidate: &str| {
         strsim::normalized_damerau_levenshtein(&word.to_ascii_lowercase(), &candidate.to_ascii_lowercase())
     };
-    let nearest = candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    // A word of twice the length can't be like it, and comparing takes memory for every pair of letters.
+    let nearest = candidates
+        .into_iter()
+        .filter(|candidate| word.len() <= 2 * candidate.len())
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     nearest.filter(|best| likeness(best) >= 0.5).map_or(String::new(), |best| format!("; did you mean {best}?"))
 }
 

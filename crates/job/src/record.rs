@@ -1,4 +1,4 @@
-//! What a rank tells `mpirun --profile` and `--trace`.
+//! What a rank tells `mpirun --profile`, `--trace` and `--check`.
 
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 use serde::{Deserialize, Serialize};
 
 use crate::Job;
+use crate::stall::Site;
 use crate::wire::{self, CardMessage};
 
 /// `mpirun` sets it to one of the two words below.
@@ -20,6 +21,45 @@ pub enum Record {
     Timeline(Vec<String>, Vec<Span>),
     /// All so far. It replaces any earlier one.
     Totals(Totals),
+    Finding(Finding),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Mistake {
+    Types,
+    Overlap,
+    Changed,
+    Leak,
+}
+
+/// A function, and where the program called it.
+pub type Call = (String, Option<Site>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub mistake: Mistake,
+    pub call: Call,
+    pub text: String,
+    /// A second call that has a part in it.
+    pub other: Option<Call>,
+}
+
+impl Finding {
+    pub fn describe(&self, who: &str) -> String {
+        let (heading, relation, advice) = match self.mistake {
+            Mistake::Types => ("types differ", "", "Use the same datatypes, in the same order, on both sides."),
+            Mistake::Overlap => {
+                ("buffers overlap", "That call is", "Give each its own memory, or let one complete first.")
+            }
+            Mistake::Changed => {
+                ("a buffer changed in flight", "It completed in", "Leave it alone until then, or send a copy.")
+            }
+            Mistake::Leak => ("a handle leaked", "", "Free it, or wait for it, before finalizing."),
+        };
+        let show = |(name, site): &Call| site.as_ref().map_or(name.clone(), |site| format!("{name} at {site}"));
+        let other = self.other.as_ref().map_or(String::new(), |other| format!("  {relation} {}.\n", show(other)));
+        format!("check: {heading}, for {who}\n  In {}, {}.\n{other}  {advice}", show(&self.call), self.text)
+    }
 }
 
 /// One call. Here and below, times are in nanoseconds.

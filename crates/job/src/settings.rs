@@ -85,6 +85,8 @@ settings! {
         "Whether a job goes on when a rank fails. `mpirun --with-ft ulfm` sets it.";
     Deadlock "TUTTI_DEADLOCK" Choice(&["end", "report"]), 0, false,
         "Whether a proven deadlock ends the job, or leaves it for a debugger.";
+    Check "TUTTI_CHECK" Choice(&["off", "on"]), 0, true,
+        "Whether calls are checked for mistakes that are costly to find. `mpirun --check` sets it.";
     InitialErrhandler "TUTTI_INITIAL_ERRHANDLER" Choice(INITIAL_ERRHANDLERS), 0, false,
         "The error handler that MPI_COMM_WORLD, MPI_COMM_SELF and a spawned job's parent start with.";
     UniverseSize "TUTTI_UNIVERSE_SIZE" Processes(MAX_RANKS as u64), 0, false,

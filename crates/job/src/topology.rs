@@ -34,7 +34,10 @@ pub fn usable_cores() -> usize {
 pub(crate) fn cores_of_guests(ranks: usize) -> usize {
     // SAFETY: it has no preconditions.
     let online = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) };
-    (usable_cores() * ranks).min(online.max(1) as usize)
+    let (usable, bound) =
+        (usable_cores(), rustix::thread::sched_getaffinity(None).map_or(0, |set| set.count() as usize));
+    // What cuts the cores down further is a quota, which they share.
+    if usable < bound { usable } else { (usable * ranks).min(online.max(1) as usize) }
 }
 
 /// The package, NUMA node and shared cache that a rank stays within. Each is 0 if there is none, or else its number

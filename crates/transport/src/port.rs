@@ -58,7 +58,7 @@ impl Address {
 
     /// The check digits keep a garbled name from sending us to somebody else's address.
     fn parse(name: &[u8]) -> Option<Self> {
-        let name = name.trim_ascii();
+        let name = Some(name.trim_ascii()).filter(|name| name.len() <= LONGEST_NAME)?;
         let address: Self = postcard::from_bytes(&hex::decode(name.strip_prefix(PREFIX.as_bytes())?).ok()?).ok()?;
         (address.name().as_bytes() == name).then_some(address)
     }
@@ -228,6 +228,15 @@ mod tests {
 
     use super::*;
     use crate::Transport;
+
+    #[test]
+    fn no_garbled_name_stands_for_another_address() {
+        let sockets = ["127.0.0.1:4000", "[::1]:4001"].map(|socket| socket.parse().unwrap()).into();
+        let name = Address { secret: [7; _], machine: 1 << 60, sockets }.name();
+        for text in tutti_job::fuzz::garbled(&name).take(50_000) {
+            assert_eq!(Address::parse(text.as_bytes()).is_some(), text.trim_ascii() == name, "{text:?}");
+        }
+    }
 
     #[test]
     fn only_a_caller_with_the_secret_is_ever_accepted() {

@@ -50,6 +50,10 @@ impl Typed {
         check::object(self.datatype)
     }
 
+    pub fn name(self) -> &'static str {
+        self.base.0
+    }
+
     #[inline(always)]
     pub fn named_datatype(self) -> Named<Handle> {
         self.datatype
@@ -168,6 +172,15 @@ pub struct Varying {
     pub(super) datatypes: Option<Unsized>,
 }
 
+impl Varying {
+    /// The start of the memory, with the datatype of one member's block.
+    #[inline(always)]
+    pub fn typed_for(self, member: usize) -> Result<Typed> {
+        let Some(datatypes) = self.datatypes else { return Ok(self.typed) };
+        Ok(Typed { datatype: datatypes.take(member + 1)?.handle(member), ..self.typed })
+    }
+}
+
 impl Parts for Varying {
     #[inline(always)]
     fn is_in_place(self) -> bool {
@@ -177,8 +190,7 @@ impl Parts for Varying {
     #[inline]
     fn blocks(self, members: usize) -> Result<Blocks> {
         let (counts, displacements) = (self.counts.take(members)?, self.displacements.take(members)?);
-        let datatypes = self.datatypes.map(|datatypes| datatypes.take(members)).transpose()?;
-        let unit = match (datatypes, dense_size(self.typed.datatype.1)) {
+        let unit = match (self.datatypes, dense_size(self.typed.datatype.1)) {
             (Some(_), _) => 1,
             (None, Some(size)) => size as isize,
             (None, None) => self.typed.datatype()?.extent(),
@@ -186,8 +198,7 @@ impl Parts for Varying {
         let mut blocks = Vec::with_capacity(members);
         for member in 0..members {
             let count = counts.natural(member, c::ERR_COUNT)?;
-            let typed =
-                Typed { datatype: datatypes.map_or(self.typed.datatype, |all| all.handle(member)), ..self.typed };
+            let typed = self.typed_for(member)?;
             // A null or special base is reported as it was given.
             let offset = (displacements.get(member) as isize).wrapping_mul(unit);
             let typed = if self.is_in_place() { typed } else { typed.offset(offset) };

@@ -4,6 +4,7 @@ use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 
+use tutti_job::record::Call;
 use tutti_job::stall::Site;
 
 /// Far more than lie between a wait and the program.
@@ -33,7 +34,7 @@ fn frames() -> Vec<usize> {
 /// Where the address is, and the exported function that has it.
 fn look_up(address: usize) -> Option<(Site, Option<String>)> {
     let (mut info, mut map) = (MaybeUninit::<libc::Dl_info>::uninit(), std::ptr::null_mut());
-    // SAFETY: on success the loader has filled in both, and a file that a frame is in stays loaded.
+    // SAFETY: on success the loader has filled in both, and nobody unloads a file while its frames are being looked up.
     unsafe {
         (libc::dladdr1(address as _, info.as_mut_ptr(), &mut map, RTLD_DL_LINKMAP) != 0).then_some(())?;
         let (info, [bias, path]) = (info.assume_init(), map.cast::<[usize; 2]>().read());
@@ -45,13 +46,23 @@ fn look_up(address: usize) -> Option<(Site, Option<String>)> {
     }
 }
 
-/// The innermost MPI function on the stack, and the first place beyond it that is not in this library or a tool's
-/// wrapper of that function.
-pub fn current_call() -> (Option<String>, Option<Site>) {
-    let is_mpi = |name: &String| name.starts_with("MPI") || name.starts_with("PMPI");
-    let mut frames = frames().into_iter().filter_map(look_up).peekable();
-    let Some(own) = frames.peek().map(|(site, _)| site.file.clone()) else { return (None, None) };
-    let call = frames.find_map(|(_, name)| name.filter(is_mpi));
-    let site = frames.find(|(site, name)| site.file != own && !name.as_ref().is_some_and(is_mpi));
-    (call.map(|name| name.trim_start_matches('P').into()), site.map(|(site, _)| site))
+/// A thread's stack at some moment. Taking one is far cheaper than reading it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Trail(Vec<usize>);
+
+impl Trail {
+    pub fn here() -> Self {
+        Self(frames())
+    }
+
+    /// The innermost MPI function, and the first place beyond it that is not in this library or a tool's wrapper of that
+    /// function.
+    pub fn call(&self) -> Call {
+        let is_mpi = |name: &String| name.starts_with("MPI") || name.starts_with("PMPI");
+        let mut frames = self.0.iter().copied().filter_map(look_up).peekable();
+        let own = frames.peek().map(|(site, _)| site.file.clone());
+        let call = frames.find_map(|(_, name)| name.filter(is_mpi));
+        let site = frames.find(|(site, name)| Some(&site.file) != own.as_ref() && !name.as_ref().is_some_and(is_mpi));
+        (call.map_or("an MPI call".into(), |name| name.trim_start_matches('P').into()), site.map(|(site, _)| site))
+    }
 }

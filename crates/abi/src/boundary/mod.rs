@@ -17,7 +17,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 pub use attributes::{Attribute, AttributeFunctions};
 pub use buffers::{Items, Parts, Typed, Varying, with_room};
 pub use callbacks::*;
-pub use caller::current_call;
+pub use caller::Trail;
 pub use pointers::{Address, Array, Out, StatusOut, TextOut, Unsized, Value};
 pub use sections::{Axis, Section};
 

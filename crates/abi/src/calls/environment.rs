@@ -50,6 +50,7 @@ pub fn finalize() -> Result<()> {
         comm.scope().attachment.flush()?;
     }
     PROCESS_BUFFER.flush()?;
+    crate::checker::await_comparisons();
     world.engine().flush();
     world.converge()?;
     // A call that has failed here may have left others' messages, and the program knows of that already.

@@ -26,7 +26,7 @@ pub fn startall(requests: Array) -> Result<()> {
 
 /// The operation that a handle stands for, unless it is null or inactive.
 #[inline(always)]
-pub(super) fn operation(Named(name, handle): Named<Handle>, all: &Requests) -> Result<Option<Request>> {
+pub fn operation(Named(name, handle): Named<Handle>, all: &Requests) -> Result<Option<Request>> {
     match plain_request(handle) {
         Some(request) if all.is_valid(request) => Ok(Some(request)),
         _ if handle == c::REQUEST_NULL => Ok(None),

@@ -11,6 +11,13 @@ use tutti_job::{MAX_LOCAL_RANKS, meaningful_lines, suggestion};
 use super::read_text;
 
 const MOST_HOSTS: usize = 1 << 20;
+/// Of a hostfile or a rankfile. It holds a list of 3,000 cores.
+const LONGEST_LINE: usize = 16 << 10;
+
+pub fn check_length(line: &str) -> Result<()> {
+    ensure!(line.len() <= LONGEST_LINE, "it has {} bytes, but may have {LONGEST_LINE}", line.len());
+    Ok(())
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Slots {
@@ -51,11 +58,13 @@ impl Hosts {
     fn add_entry(&mut self, entry: &str) -> Result<()> {
         let (name, slots) = Self::entry(entry)?;
         self.0.entry(name).and_modify(|earlier| earlier.join(slots)).or_insert(slots);
+        ensure!(self.0.len() <= MOST_HOSTS, "there are more than {MOST_HOSTS} hosts");
         Ok(())
     }
 
     /// The host that one line names.
     pub fn entry(entry: &str) -> Result<(String, Slots)> {
+        check_length(entry)?;
         let spaced = entry.replace('=', " = ").to_ascii_lowercase();
         let mut words = spaced.split_whitespace();
         let first = words.next().unwrap_or_default();
@@ -150,6 +159,8 @@ pub fn is_this_host(name: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use tutti_job::fuzz::{assert_robust, garbled};
+
     use super::*;
 
     fn shown(hosts: &Hosts) -> String {
@@ -182,10 +193,26 @@ mod tests {
             ("a b", "one host on each line"),
             ("-oProxyCommand", "can't be the name of a host"),
             ("a;b", "can't be the name of a host"),
+            (&"a".repeat(20_000), "line 1: it has 20000 bytes, but may have 16384"),
             ("# none", "it names no host"),
         ] {
             let message = format!("{:#}", file(text).unwrap_err());
             assert!(message.contains(expected), "{message}");
+        }
+    }
+
+    #[test]
+    fn no_garbled_file_or_allocation_gives_a_name_that_could_be_taken_for_a_command() {
+        let sound = "# ours\na slots=2 max_slots=4\nb:3\nb\n[fd00::2]:2\ne.example slots = 5 user=me\n";
+        let parse = |text: &str| {
+            let mut hosts = Hosts::default();
+            hosts.add_lines(text).map(|()| hosts).map_err(|error| format!("{error:#}"))
+        };
+        for name in assert_robust(sound, parse).iter().flat_map(|hosts| hosts.0.keys()) {
+            assert!(!name.starts_with('-') && !name.contains([' ', ';', '$', '\'', '\x1b']), "{name}");
+        }
+        for (list, counts) in garbled("n[08-10,7],r[1-2]c[0-1]x").zip(garbled("4(x3),2,1(x5)")).take(300) {
+            assert!(Hosts::from_slurm(&list, &counts).is_none_or(|hosts| hosts.0.len() <= MOST_HOSTS));
         }
     }
 

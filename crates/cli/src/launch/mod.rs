@@ -4,6 +4,7 @@ mod agent;
 mod cards;
 mod choices;
 pub mod daemon;
+mod findings;
 mod hosts;
 pub mod inquiry;
 mod link;

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use tutti_job::{MAX_RANKS, meaningful_lines};
 
-use super::hosts::Hosts;
+use super::hosts::{Hosts, check_length};
 use super::placement::Cores;
 use super::read_text;
 
@@ -48,6 +48,7 @@ fn pins(text: &str) -> Result<Vec<Pin>> {
 }
 
 fn pin(line: &str) -> Result<(usize, Pin)> {
+    check_length(line)?;
     let spaced = line.replace('=', " = ");
     let (rank, name, cores) = match spaced.split_whitespace().collect::<Vec<_>>()[..] {
         ["rank", rank, "=", name] => (rank, name, None),
@@ -77,6 +78,9 @@ pub fn read_sequence(path: &Path) -> Result<Vec<Pin>> {
 
 #[cfg(test)]
 mod tests {
+    use tutti_job::fuzz::assert_robust;
+    use tutti_job::topology::{Level, Topology};
+
     use super::*;
 
     #[test]
@@ -93,10 +97,23 @@ mod tests {
     }
 
     #[test]
+    fn a_garbled_rankfile_is_refused_or_names_cores_that_can_be_looked_for() {
+        let sound = "rank 1=+n2 slot=1:0-2\nrank 0=a slot=0,3;s1:* # first\nrank 2=me@b\n";
+        let (taken, host) = (
+            assert_robust(sound, |text| pins(text).map_err(|error| format!("{error:#}"))),
+            Topology::described([2, 1, 1, 3, 2]),
+        );
+        for cores in taken.into_iter().flatten().filter_map(|pin| pin.cores) {
+            assert!(cores.processors(&host, Level::Core).iter().flatten().all(|&processor| processor < 12));
+        }
+    }
+
+    #[test]
     fn mistakes_name_the_line() {
         for (text, expected) in [
             ("rank 0=a\nrank 0=b", "line 2: an earlier line has rank 0 too"),
             ("rank 0=a\nrank 2=b", "no line has rank 1"),
+            (&"1,".repeat(9000), "line 1: it has 18000 bytes"),
             ("", "no line has rank 0"),
             ("a slots=2", "line 1: it must be such as"),
             ("rank 0=-oProxyCommand slot=0", "can't be the name of a host"),

@@ -7,10 +7,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use rustix::process::{self, Signal};
+use tutti_job::record::Record;
 use tutti_job::settings::{Setting, Settings};
 use tutti_job::stall::{Finding, Inquest};
 use tutti_job::{Exit, HostMap, Stage};
 
+use super::findings::{Findings, NO_BUFFERING};
 use super::inquiry::Inquiries;
 use super::messages::{Order, Report};
 use super::node::{Event, Node};
@@ -50,6 +52,7 @@ struct Watch<'a> {
     /// The next signal that ends the job, and when it is due.
     ending: Option<(Instant, Signal)>,
     ends_deadlock: bool,
+    is_checking: bool,
     /// Spawned jobs find out about a failure by themselves, if it concerns them.
     ends_offspring: bool,
     survival: Option<Survival>,
@@ -81,6 +84,7 @@ pub fn until_all_end(
         }
     };
     let (mut inquest, mut is_out_of_time) = (Inquest::new(running.len()), false);
+    let mut findings = Findings::default();
     let tolerates_faults = settings.get(Setting::FaultTolerance) != 0;
     let survival = tolerates_faults.then(|| Survival { has_exited: vec![false; hosts.size()], ..Survival::default() });
     let mut watch = Watch {
@@ -88,6 +92,7 @@ pub fn until_all_end(
         verdict: None,
         ending: None,
         ends_deadlock: settings.show(Setting::Deadlock) == "end",
+        is_checking: settings.get(Setting::Check) != 0,
         ends_offspring: false,
         has_failed: false,
         absentee: None,
@@ -113,7 +118,10 @@ pub fn until_all_end(
             Some(Event::Report(Report::Vigil { host, news })) => watch.on_finding(inquest.hear(host, news)),
             Some(Event::Report(Report::Count(count, ranks))) => inquiries.hear(count, ranks),
             Some(Event::Report(Report::Record(rank, record))) if (rank as usize) < hosts.size() => {
-                profile.hear(rank, &names[hosts.host_of(rank as usize)], record);
+                match (record, &names[hosts.host_of(rank as usize)]) {
+                    (Record::Finding(finding), host) => findings.hear(rank, host, finding),
+                    (record, host) => profile.hear(rank, host, record),
+                }
             }
             Some(Event::Inquiry(caller)) => watch.order_count(inquiries.begin(Some(caller))),
             Some(Event::Signal(signal)) => watch.on_signal(signal),
@@ -151,6 +159,9 @@ pub fn until_all_end(
         }
     }
     // If every rank ended by itself with status 0, then none missed anything from one that didn't finalize.
+    if let Some(summary) = findings.summary().filter(|_| !watch.has_failed) {
+        return Ok(Verdict { status: 1, message: Some(summary) });
+    }
     let verdict = watch.verdict.unwrap_or_default();
     Ok(Verdict { status: if watch.has_failed { verdict.status } else { 0 }, ..verdict })
 }
@@ -163,11 +174,12 @@ impl Watch<'_> {
     fn on_finding(&mut self, finding: Option<Finding>) {
         // What a failed rank had sent and received is unknown, so nothing can be proven.
         let has_casualties = self.survival.as_ref().is_some_and(|survival| survival.first_status.is_some());
+        let explain = |report: String| if self.is_checking { report + "\n" + NO_BUFFERING } else { report };
         match finding {
             Some(Finding::Survey(survey)) => self.node.obey(Order::Survey(survey)),
             _ if self.ending.is_some() || has_casualties => {}
-            Some(Finding::Proven(report)) if self.ends_deadlock => self.on_loss(1, report),
-            Some(Finding::Proven(report) | Finding::Likely(report)) => crate::complain("mpirun", report),
+            Some(Finding::Proven(report)) if self.ends_deadlock => self.on_loss(1, explain(report)),
+            Some(Finding::Proven(report) | Finding::Likely(report)) => crate::complain("mpirun", explain(report)),
             None => {}
         }
     }

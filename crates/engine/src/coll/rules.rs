@@ -122,6 +122,17 @@ mod tests {
     }
 
     #[test]
+    fn whatever_is_made_of_a_garbled_file_reads_back_as_written() {
+        let sound = "# ours\nallreduce hosts 2048 8K halving\nbcast any any 100 tree # short\n";
+        for (_, kind, rule) in
+            tutti_job::fuzz::assert_robust(sound, |text| Ok(Rules::parse(text)?.0)).into_iter().flatten()
+        {
+            let call = Kind::NAMES.iter().find(|known| known.1 == kind).unwrap().0;
+            assert_eq!(Rules::parse(&format!("{call} {rule}")).unwrap().0, [(1, kind, rule)]);
+        }
+    }
+
+    #[test]
     fn mistakes_name_the_line_and_the_word() {
         for (text, expected) in [
             ("\nalreduce any 4 8 tree", "line 2: the call is \"alreduce\""),

@@ -172,7 +172,16 @@ impl State {
         self.hold(envelope, Arrival { from, status, data: Scratch::copy_of(data), received, opening: None });
     }
 
-    pub(super) fn on_opening(&mut self, from: Peer, envelope: Envelope, opening: Opening) {
+    pub(super) fn on_opening(
+        &mut self,
+        from: Peer,
+        envelope: Envelope,
+        opening: Opening,
+        label: impl FnOnce() -> Vec<u8>,
+    ) {
+        if let Some(labels) = &mut self.labels {
+            labels.incoming.insert((from, opening.id), label());
+        }
         let status = status_of(envelope, opening.total);
         match self.posted.take(envelope) {
             Some(index) => self.accept(index, from, status, opening, &Buffer::EMPTY),
@@ -188,6 +197,11 @@ impl State {
     /// Joins a receive to an opened message, of which `start` has already come.
     fn accept(&mut self, index: u32, from: Peer, status: Status, opening: Opening, start: &Buffer) {
         self.requests.set_source(index, Some(from));
+        if let Some(labels) = &mut self.labels
+            && let Some(label) = labels.incoming.remove(&(from, opening.id))
+        {
+            labels.inspector.on_match(&label, status, &sink_of(&mut self.requests, index).buffer);
+        }
         if self.transport.is_gone(from) && start.len() < opening.total {
             return self.requests.complete(index, Err(self.loss_of(from)).into());
         }

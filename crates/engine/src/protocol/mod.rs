@@ -9,6 +9,7 @@
 
 mod faults;
 mod inbound;
+mod labels;
 mod one_sided;
 mod outbound;
 mod pending;
@@ -27,6 +28,8 @@ use self::faults::Faults;
 pub(crate) use self::faults::Health;
 pub(crate) use self::inbound::Watched;
 use self::inbound::{Arrival, Inflow};
+pub use self::labels::Inspector;
+use self::labels::Labels;
 use self::one_sided::OneSided;
 pub(crate) use self::one_sided::{Command, MOST_STRIDES};
 use self::outbound::Outbox;
@@ -41,7 +44,7 @@ use crate::slab::Slab;
 
 /// The header words are the envelope.
 const WHOLE: u8 = 0;
-/// The header words are the envelope, and the payload is an [`Opening`].
+/// The header words are the envelope, and the payload is an [`Opening`] and any label.
 const OPENING: u8 = 1;
 /// In this and the next four, the first header word is the sender's id for the message. Here the second is an offset.
 const DATA: u8 = 2;
@@ -123,7 +126,7 @@ pub(crate) struct State {
     backlog: Vec<Peer>,
     /// What has been sent without waiting, since the last look for a `PAUSE`.
     unheard: usize,
-    /// 0 once some channel is closed or traffic is counted, which keeps all sends off the fast path with no extra test there.
+    /// 0 once some channel is closed or sends are observed, which keeps them off the fast path with no extra test there.
     unheard_limit: usize,
     /// What a blocking probe is looking for.
     pub probed: Option<Pending>,
@@ -131,6 +134,7 @@ pub(crate) struct State {
     pub one_sided: OneSided,
     pub counters: Counters,
     pub traffic: Option<Box<Traffic>>,
+    labels: Option<Box<Labels>>,
 }
 
 impl State {
@@ -159,6 +163,7 @@ impl State {
             one_sided: OneSided::default(),
             counters: Counters::default(),
             traffic: None,
+            labels: None,
         }
     }
 
@@ -217,7 +222,9 @@ impl State {
             REVOKED => self.revoke(Context([words[0], words[1]]), false),
             FAILED => self.on_failed(words),
             OPENING => {
-                self.on_opening(from, Envelope::arriving(words, from), Opening::decode(frame.payload().read_array(0)))
+                let payload = frame.payload();
+                let label = || payload.slice(Opening::BYTES, payload.len() - Opening::BYTES).to_vec();
+                self.on_opening(from, Envelope::arriving(words, from), Opening::decode(payload.read_array(0)), label)
             }
             DATA => self.on_data(from, id, words[1] as usize, &frame.payload()),
             GO => self.on_go(from, id, (words[0] & HAS_LANDING != 0).then_some([words[1], words[2]])),

@@ -137,6 +137,8 @@ impl State {
     /// Starts any send. A synchronous one completes only once it has been matched.
     #[inline(never)]
     pub fn send(&mut self, to: Peer, envelope: Envelope, data: Buffer, synchronous: bool) -> Request {
+        let label = self.label_for(envelope);
+        let synchronous = synchronous || label.is_some();
         if self.unheard >= UNHEARD_BYTES {
             self.unheard = 0;
             self.transport.attend();
@@ -164,9 +166,12 @@ impl State {
         let request = self.requests.insert(Operation::Sending(send), 0);
         if to == self.me {
             sending(&mut self.requests, request.index).phase = Phase::Waiting;
-            self.on_opening(to, envelope, Opening { total, eager: 0, id: request.index, wants_go: true });
+            self.on_opening(to, envelope, Opening { total, eager: 0, id: request.index, wants_go: true }, || {
+                label.unwrap_or_default()
+            });
             self.transport.wake_self();
         } else {
+            self.labels.as_mut().map(|labels| labels.outgoing.insert(request.index, label.unwrap_or_default()));
             self.outbox(to).unopened.push_back(request.index);
             self.push_out(to);
         }
@@ -291,7 +296,11 @@ impl State {
         }
         let opening = Opening { total, eager, id, wants_go }.encode();
         let header = Header { kind: OPENING, words };
-        with_view(&opening, |view| self.transport.try_send_first(send.to, header, view, eager > 0)).then_some(())?;
+        let labelled = self.labels.as_ref().map(|labels| [&opening, &labels.outgoing[&id][..]].concat());
+        with_view(labelled.as_deref().unwrap_or(&opening), |view| {
+            self.transport.try_send_first(send.to, header, view, eager > 0)
+        })
+        .then_some(())?;
         (send.allowed, send.wants_go, send.phase) = (eager, wants_go, Phase::Streaming);
         outbox.unopened.pop_front();
         outbox.streaming.push_back(id);

@@ -175,6 +175,7 @@ impl Reader {
             Flag::OutputDirectory => plan.routing.keep_under(value)?,
             Flag::OutputFile(stream) => plan.routing.write_to(stream, value)?,
             Flag::Timeout => plan.time_limit = time_limit(word)?,
+            Flag::Check => self.set(Setting::Check, "on"),
             Flag::FaultTolerance => {
                 let is_on = ["ulfm", "mpi"].contains(&word)
                     || parameters::is_on(word).ok().context("it must be ulfm or off")?;

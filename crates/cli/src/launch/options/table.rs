@@ -38,6 +38,7 @@ pub enum Flag {
     Timeout,
     ProfileFile,
     TraceFile,
+    Check,
     FaultTolerance,
     UniverseSize,
     InitialErrhandler,
@@ -87,7 +88,7 @@ macro_rules! refused {
 pub const PARAMETER_PREFIXES: [&str; 2] = [tutti_job::settings::restrictions::MCA_PREFIX, "PRTE_MCA_"];
 
 /// How many of the first options `--help` shows.
-pub const COMMON: usize = 19;
+pub const COMMON: usize = 20;
 
 #[rustfmt::skip]
 pub const OPTIONS: &[Entry<Flag>] = &[
@@ -108,6 +109,7 @@ pub const OPTIONS: &[Entry<Flag>] = &[
     entry(OutputDirectory, &["--output-filename", "--output-directory"], "DIR", "Also keep each rank's output in files under DIR. They are `1/rank.N/stdout` and `stderr`. DIR may end with :NOCOPY or :NOJOBID."),
     entry(Timeout, &["--timeout"], "SECONDS", "End the job after this long. It says what each rank was doing."),
     entry(Means("--profile-file tutti-profile.html"), &["--profile"], "", "Say where the time in MPI went. It prints a table, and writes the page tutti-profile.html."),
+    entry(Check, &["--check"], "", "Look for mistakes that are costly to find. It checks types, buffers in flight, reliance on buffering and leaked handles."),
     entry(FaultTolerance, &["--with-ft"], "ulfm", "Let the other ranks go on when one fails."),
     entry(Version, &["--version", "-V", "-info"], "", "Show the version."),
 

@@ -53,7 +53,7 @@ impl Profile {
         match (record, &mut self.timeline) {
             (Record::Totals(totals), _) => _ = self.ranks.insert(rank, totals),
             (Record::Timeline(names, spans), Some((_, timeline))) => timeline.add(rank, host, &names, &spans),
-            (Record::Timeline(..), None) => {}
+            (Record::Timeline(..), None) | (Record::Finding(_), _) => {}
         }
     }
 
