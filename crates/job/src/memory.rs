@@ -4,6 +4,9 @@ use std::ptr::{self, NonNull};
 
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
+/// A multiple of every page size. Offsets into shared files are multiples of this.
+pub(crate) const LARGEST_PAGE: usize = 64 << 10;
+
 /// A writable mapping of memory that other processes may share. Pages are zero, and cost nothing, until touched.
 #[derive(Debug)]
 pub struct Mapping {
@@ -17,7 +20,15 @@ unsafe impl Send for Mapping {}
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
+    /// This kernel's. AArch64 has pages of 4, 16 or 64 KiB.
+    pub fn page_size() -> usize {
+        // SAFETY: it only reads a setting.
+        unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+    }
+
     pub(crate) fn of_file(file: BorrowedFd<'_>, offset: usize, len: usize) -> io::Result<Self> {
+        // So that machines with small pages also find what would fail with large ones.
+        assert!(offset.is_multiple_of(LARGEST_PAGE));
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the kernel picks the address, so nothing is replaced. The advice only concerns core dumps, which
         // would otherwise fill in every untouched page.

@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::io::Errno;
 
+use crate::memory::LARGEST_PAGE;
 use crate::segment::Spares;
 use crate::topology::Locality;
 use crate::{HostMap, Mapping};
@@ -32,8 +33,7 @@ const END_WORD: usize = 6;
 const EXITS_WORD: usize = 7;
 const HEADER_WORDS: usize = 8;
 const WORDS_PER_RANK: usize = RankWord::Balance as usize + 1;
-/// This is a multiple of every page size.
-const WORDS_BYTES: usize = (8 * (HEADER_WORDS + WORDS_PER_RANK * MAX_LOCAL_RANKS)).next_multiple_of(1 << 16);
+const WORDS_BYTES: usize = (8 * (HEADER_WORDS + WORDS_PER_RANK * MAX_LOCAL_RANKS)).next_multiple_of(LARGEST_PAGE);
 /// After the words comes this host's number and the job's [`HostMap`]. It has room for the least regular of maps.
 const EXITS_START: usize = WORDS_BYTES + 16 * crate::MAX_RANKS;
 /// Then, in a job that tolerates faults, four bytes for each rank that has exited.
@@ -236,7 +236,7 @@ impl Roster {
         if let Some(area) = self.transport_area.get() {
             return Ok(area.clone());
         }
-        self.word(END_WORD).fetch_max((ROSTER_BYTES + len).next_multiple_of(1 << 16) as u64, Relaxed);
+        self.word(END_WORD).fetch_max((ROSTER_BYTES + len).next_multiple_of(LARGEST_PAGE) as u64, Relaxed);
         self.grow_to(ROSTER_BYTES + len)?;
         let area = Mapping::of_file(self.file.as_fd(), ROSTER_BYTES, len)?;
         Ok(self.transport_area.get_or_init(|| area.into()).clone())

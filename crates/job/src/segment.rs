@@ -7,10 +7,10 @@ use std::sync::{Arc, MutexGuard};
 
 use rustix::fs::{FallocateFlags, fallocate};
 
+use crate::memory::LARGEST_PAGE;
 use crate::{Mapping, Roster};
 
-/// A multiple of every page size.
-const LEAST_ROOM: usize = 1 << 16;
+const LEAST_ROOM: usize = LARGEST_PAGE;
 /// A process keeps this many segments of the least room mapped, since mapping one costs more than all else in a window.
 const MOST_KEPT: usize = 16;
 

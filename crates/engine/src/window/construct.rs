@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use tutti_datatype::Buffer;
-use tutti_job::{OtherProcess, Segment};
+use tutti_job::{Mapping, OtherProcess, Segment};
 
 use super::exposure::{LOCK_BYTES, Locks};
 use super::space::{Extent, Extents, Neighbor};
@@ -12,7 +12,6 @@ use crate::coll::{Bcast, Root};
 use crate::scratch::view_of_segment;
 use crate::{Comm, Fault, Group, Result, Scratch};
 
-const PAGE: usize = 4096;
 const NO_SEGMENT: u64 = u64::MAX;
 /// The unit of a member whose arguments are wrong.
 const REFUSAL: usize = 0;
@@ -105,8 +104,9 @@ impl Space {
         ])?;
 
         // Parts that have pages of their own end up in their owners' NUMA nodes.
-        let alignment = if cards.iter().any(|card| card[2] != 0) { 1 } else { PAGE };
-        let mut len = (near.size() * LOCK_BYTES).next_multiple_of(PAGE);
+        let page = Mapping::page_size();
+        let alignment = if cards.iter().any(|card| card[2] != 0) { 1 } else { page };
+        let mut len = (near.size() * LOCK_BYTES).next_multiple_of(page);
         let mut reserve = |size: u64| {
             let room = if memory.is_allocated() { (size as usize).next_multiple_of(alignment) } else { 0 };
             let start = len;
