@@ -4,6 +4,7 @@ mod checking;
 mod cluster;
 mod commands;
 mod debuggers;
+mod docs;
 mod dynamic;
 mod fortran;
 mod hostile;

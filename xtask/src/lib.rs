@@ -4,6 +4,7 @@
 
 mod bed;
 pub mod bench;
+pub mod chart;
 pub mod conformance;
 pub mod install;
 pub mod interfaces;
@@ -14,7 +15,7 @@ mod programs;
 pub mod soak;
 mod tally;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
@@ -23,11 +24,11 @@ use anyhow::{Context, Result, ensure};
 pub use self::bed::Bed;
 pub use self::job::{Ended, Finish, limited, mpirun};
 
-/// A path in the repository. That is the one that cargo runs us from, since cargo doesn't rebuild us when it moves.
+/// A path in the repository. That is found at run time, since several clones may share one build.
 pub fn source(path: &str) -> PathBuf {
-    let package = env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
-    let root = Path::new(&package).ancestors().find(|directory| directory.join("xtask").is_dir());
-    root.expect("the package is in the repository").join(path)
+    let start = env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from).or_else(|| env::current_dir().ok());
+    let root = start.iter().flat_map(|start| start.ancestors()).find(|directory| directory.join("xtask").is_dir());
+    root.expect("this must be run in Tutti's repository").join(path)
 }
 
 /// A path among cargo's outputs.

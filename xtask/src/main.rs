@@ -1,10 +1,11 @@
+use std::fs;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Result, bail};
 use tutti_job::Abi;
 use xtask::install::{dist, install, stage};
-use xtask::{Run, bench, conformance, ladder, source, work_directory};
+use xtask::{Run, bench, chart, conformance, ladder, source, work_directory};
 
 fn main() -> ExitCode {
     run().map_or_else(|error| (eprintln!("error: {error:#}"), ExitCode::FAILURE).1, |()| ExitCode::SUCCESS)
@@ -27,12 +28,17 @@ fn run() -> Result<()> {
         ["ladder", rungs @ ..] => ladder::run(rungs),
         ["soak"] => xtask::soak::run(20 * 60, "1"),
         ["soak", seconds, seed] => xtask::soak::run(seconds.parse()?, seed),
-        ["docs"] => Ok(std::fs::write(source("docs/coverage.md"), tutti_api::coverage_page())?),
+        ["docs"] => docs(),
         _ => bail!(
             "usage: cargo xtask stage [ABI] | install PREFIX [DEFAULT_ABI] | dist | demo | bench [CASE]... \
              | conformance [SUITE]... | ladder [quick] [control] [RUNG[:ABI]]... | soak [SECONDS SEED] | docs"
         ),
     }
+}
+
+fn docs() -> Result<()> {
+    fs::write(source("docs/coverage.md"), tutti_api::coverage_page())?;
+    Ok(fs::write(source("docs/speed.svg"), chart::draw()?)?)
 }
 
 fn demo() -> Result<()> {
