@@ -1,18 +1,21 @@
 //! `make bench`: times `bench/cases.c` under Tutti and four other MPIs, taking turns, in one run.
 
+mod contender;
+pub mod instructions;
+mod suites;
+
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
-use std::{env, fs, iter};
+use std::{fs, iter};
 
 use anyhow::{Context, Result, bail, ensure};
-use tutti_job::topology::usable_cores;
-use tutti_job::{Abi, Installation};
+use tutti_job::Abi;
 
+use self::contender::Contender;
 use crate::install::stage;
-use crate::{Bed, Finish, Run, packages, source, work_directory};
+use crate::{Bed, Finish, Run, source, work_directory};
 
 /// A case this much slower than the fastest peer is beyond the noise.
 const NOISE: f64 = 0.9;
@@ -24,7 +27,15 @@ const TIMED: &str = r#"began=${EPOCHREALTIME/./}; "$@" && echo start $((${EPOCHR
 /// The test hosts share this machine's cores, and must not both choose the first.
 const PINNED: &str = "exec taskset -c $(($(hostname | tr -dc 0-9) - 1)) \"$@\"\n";
 
-const SPAWNING_OPEN_MPI: &str = "--allow-run-as-root --oversubscribe --mca btl self,sm,tcp --mca btl_tcp_if_include lo";
+/// Infinite if there are none.
+pub fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures.get(figures.len() / 2).copied().unwrap_or(f64::INFINITY)
+}
+
+fn geometric_mean(ratios: &[f64]) -> f64 {
+    (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
+}
 
 /// A line of `bench/groups.txt`.
 struct Group<'a> {
@@ -64,64 +75,7 @@ fn groups() -> Result<Vec<Group<'static>>> {
     .collect()
 }
 
-/// An MPI, set up as its makers advise for one host.
-struct Contender {
-    name: &'static str,
-    installation: Installation,
-    compiler_flag: String,
-    /// The launcher's flags with a core for each rank, without, on two hosts, and for spawning. With none, it sits those groups out:
-    /// an MPI that never yields its core is a thousand times slower without.
-    flags: [Option<&'static str>; 4],
-    variables: Vec<(&'static str, OsString)>,
-}
-
 impl Contender {
-    fn peer(
-        name: &'static str,
-        prefix: PathBuf,
-        flags: [Option<&'static str>; 4],
-        set: &[(&'static str, &str)],
-    ) -> Result<Self> {
-        let path = env::join_paths(
-            iter::once(prefix.join("bin")).chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())),
-        )?;
-        let places =
-            [("PATH", path), ("LD_LIBRARY_PATH", prefix.join("lib").into()), ("I_MPI_ROOT", prefix.clone().into())];
-        let variables = set
-            .iter()
-            .chain(&[("OMPI_CC", "cc"), ("MPICH_CC", "cc")])
-            .map(|&(name, value)| (name, value.into()))
-            .chain(places);
-        Ok(Self {
-            name,
-            installation: Installation { prefix },
-            compiler_flag: "-O2".into(),
-            flags,
-            variables: variables.collect(),
-        })
-    }
-
-    fn peers() -> Result<Vec<Self>> {
-        let (bound, open_mpi) = (Some("-bind-to core"), Some("--allow-run-as-root --oversubscribe"));
-        let yielding = Some("-genv I_MPI_THREAD_YIELD 2 -genv I_MPI_SPIN_COUNT 1");
-        Ok(vec![
-            Self::peer(
-                "openmpi",
-                packages::open_mpi()?,
-                [
-                    open_mpi,
-                    open_mpi,
-                    Some("--allow-run-as-root --bind-to none --mca btl self,tcp -H host1,host2"),
-                    Some(SPAWNING_OPEN_MPI),
-                ],
-                &[("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_btl", "self,sm")],
-            )?,
-            Self::peer("mpich", packages::mpich()?, [bound, None, Some("-hosts host1,host2"), Some("")], &[])?,
-            Self::peer("mvapich", packages::mvapich()?, [bound, None, None, Some("")], &[])?,
-            Self::peer("impi", packages::intel_mpi()?, [Some(""), yielding, None, None], &[("I_MPI_FABRICS", "shm")])?,
-        ])
-    }
-
     fn program(&self) -> Result<PathBuf> {
         Ok(work_directory("bench")?.join(self.name))
     }
@@ -137,13 +91,11 @@ impl Contender {
     }
 
     fn flags_for(&self, group: &Group) -> Option<&'static str> {
-        self.flags[if group.spawns {
-            3
-        } else if group.is_apart {
-            2
-        } else {
-            usize::from(group.ranks > usable_cores())
-        }]
+        match group {
+            Group { spawns: true, .. } => self.flags[3],
+            Group { is_apart: true, .. } => self.flags[2],
+            _ => self.flags_on_one_host(group.ranks),
+        }
     }
 
     /// The figure of each case that it finished.
@@ -191,12 +143,8 @@ fn run_group(group: &Group, contenders: &[Contender], rounds: usize) -> Result<V
     let names: String = running.iter().map(|contender| format!("{:>12}", contender.name)).collect();
     println!("\n{:28}{names}   ratio", format!("{}, {} ranks", group.name, group.ranks));
     let ratio = |case: &&str| {
-        let median = |contender: &&Contender| {
-            let mut all = samples.remove(&(contender.name, case.to_string())).unwrap_or(vec![f64::INFINITY]);
-            all.sort_by(f64::total_cmp);
-            all[all.len() / 2]
-        };
-        let medians: Vec<_> = running.iter().map(median).collect();
+        let figures = |contender: &&Contender| samples.remove(&(contender.name, case.to_string())).unwrap_or_default();
+        let medians: Vec<_> = running.iter().map(figures).map(median).collect();
         let (ours, peers) = medians.split_last().context("nothing ran")?;
         let best = peers.iter().copied().fold(f64::INFINITY, f64::min);
         ensure!(best.is_finite(), "no peer ran {case}");
@@ -210,7 +158,8 @@ fn run_group(group: &Group, contenders: &[Contender], rounds: usize) -> Result<V
     group.cases.iter().map(ratio).collect()
 }
 
-/// `words` are names of groups, cases such as `allreduce:3000`, and `--rounds=`, `--abi=` and, for cases, `--ranks=`.
+/// `words` are names of groups, cases such as `allreduce:3000`, or outside programs such as `osu` and `IMB-RMA`, and
+/// `--rounds=`, `--abi=` and, but for groups, `--ranks=`.
 pub fn run(words: &[&str]) -> Result<()> {
     let option =
         |name: &str| words.iter().find_map(|word| word.strip_prefix("--")?.strip_prefix(name)?.strip_prefix('='));
@@ -221,6 +170,11 @@ pub fn run(words: &[&str]) -> Result<()> {
         option("abi").map_or(Some(Abi::DEFAULT), Abi::named).context("--abi must be standard, mpich or openmpi")?;
     let (cases, names): (Vec<&str>, Vec<_>) =
         words.iter().filter(|word| !word.starts_with("--")).partition(|word| word.contains(':'));
+    if !names.is_empty()
+        && names.iter().all(|name| ["osu", "imb"].iter().any(|suite| name.to_lowercase().starts_with(suite)))
+    {
+        return suites::run(&names, number("ranks", 2)?, number("rounds", 3)?);
+    }
     let mut groups = groups()?;
     if let Some(unknown) = names.iter().find(|&&name| groups.iter().all(|group| group.name != name)) {
         bail!("{unknown} is not a group in bench/groups.txt");
@@ -238,20 +192,12 @@ pub fn run(words: &[&str]) -> Result<()> {
         });
     }
 
-    let mut contenders = Contender::peers()?;
-    let (installation, compiler_flag) = (stage(&[abi])?, format!("--abi={}", abi.name()));
-    contenders.push(Contender {
-        name: "tutti",
-        installation,
-        compiler_flag,
-        flags: [Some(""), Some(""), Some("--bind-to none -H host1,host2"), Some("")],
-        variables: Vec::new(),
-    });
+    let contenders = Contender::all(stage(&[abi])?, abi)?;
     contenders.iter().try_for_each(Contender::compile)?;
     let (mut summary, mut short) = (String::new(), Vec::new());
     for group in &groups {
         let ratios = run_group(group, &contenders, number("rounds", 5)?)?;
-        let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
+        let mean = geometric_mean(&ratios);
         let worst = ratios.into_iter().fold(f64::INFINITY, f64::min);
         summary += &format!("{:10} {mean:6.2}x of {}x, worst case {worst:.2}x\n", group.name, group.goal);
         short.extend((mean < group.goal || worst < NOISE).then_some(group.name));
