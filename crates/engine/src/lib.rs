@@ -9,6 +9,7 @@ mod attached;
 pub mod coll;
 mod comm;
 mod construct;
+mod dekker;
 mod deputy;
 pub mod dynamic;
 mod engine;

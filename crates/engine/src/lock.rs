@@ -8,48 +8,13 @@ use std::arch::asm;
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicUsize, Ordering, compiler_fence};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::RawMutex;
 use parking_lot::lock_api::RawMutex as _;
-use rustix::thread::{MembarrierCommand, membarrier, membarrier_query};
+use rustix::thread::{MembarrierCommand, membarrier_query};
 
-/// What the protocol needs of the machine, so that loom can stand in for it.
-trait Cell {
-    fn load(&self, order: Ordering) -> usize;
-    fn store(&self, value: usize, order: Ordering);
-    /// Acts as a full fence in the presence of a concurrent `heavy_fence`.
-    fn light_fence();
-    fn heavy_fence();
-    fn pause();
-}
-
-impl Cell for AtomicUsize {
-    #[inline(always)]
-    fn load(&self, order: Ordering) -> usize {
-        self.load(order)
-    }
-
-    #[inline(always)]
-    fn store(&self, value: usize, order: Ordering) {
-        self.store(value, order);
-    }
-
-    #[inline(always)]
-    fn light_fence() {
-        compiler_fence(Ordering::SeqCst);
-    }
-
-    fn heavy_fence() {
-        membarrier(MembarrierCommand::RegisterPrivateExpedited)
-            .and_then(|()| membarrier(MembarrierCommand::PrivateExpedited))
-            .expect("the kernel offered membarrier when the lock was made");
-    }
-
-    fn pause() {
-        std::thread::yield_now();
-    }
-}
+use crate::dekker::Cell;
 
 const NOBODY: usize = 0;
 
@@ -58,16 +23,16 @@ struct Bias<C> {
     inside: C,
 }
 
-impl<C: Cell> Bias<C> {
+impl<C: Cell<usize>> Bias<C> {
     #[inline(always)]
     fn try_enter(&self, me: usize) -> bool {
-        if self.thread.load(Ordering::Relaxed) != me {
+        if self.thread.get(Ordering::Relaxed) != me {
             return false;
         }
-        self.inside.store(1, Ordering::Relaxed);
+        self.inside.set(1, Ordering::Relaxed);
         C::light_fence();
         // Pairs with the store in `restore`.
-        let kept = self.thread.load(Ordering::Acquire) == me;
+        let kept = self.thread.get(Ordering::Acquire) == me;
         if !kept {
             self.leave();
         }
@@ -77,20 +42,20 @@ impl<C: Cell> Bias<C> {
     #[inline(always)]
     fn leave(&self) {
         // Pairs with the load in `revoke`.
-        self.inside.store(0, Ordering::Release);
+        self.inside.set(0, Ordering::Release);
     }
 
     /// This and the next are called with the mutex held.
     fn restore(&self, first: usize) {
-        self.thread.store(first, Ordering::Release);
+        self.thread.set(first, Ordering::Release);
     }
 
     /// The first thread may have been given the bias back while it waited for the mutex.
     fn revoke(&self, me: usize) {
-        if ![NOBODY, me].contains(&self.thread.load(Ordering::Relaxed)) {
-            self.thread.store(NOBODY, Ordering::Relaxed);
-            C::heavy_fence();
-            while self.inside.load(Ordering::Acquire) != 0 {
+        if ![NOBODY, me].contains(&self.thread.get(Ordering::Relaxed)) {
+            self.thread.set(NOBODY, Ordering::Relaxed);
+            C::heavy_fence(&[MembarrierCommand::RegisterPrivateExpedited, MembarrierCommand::PrivateExpedited]);
+            while self.inside.get(Ordering::Acquire) != 0 {
                 C::pause();
             }
         }

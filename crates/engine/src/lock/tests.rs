@@ -1,29 +1,7 @@
-use loom::sync::atomic::{AtomicUsize, fence};
+use loom::sync::atomic::AtomicUsize;
 use loom::sync::{Arc, Mutex};
 
-use super::{Bias, BiasedLock, Cell, Ordering};
-
-impl Cell for AtomicUsize {
-    fn load(&self, order: Ordering) -> usize {
-        self.load(order)
-    }
-
-    fn store(&self, value: usize, order: Ordering) {
-        self.store(value, order);
-    }
-
-    fn light_fence() {
-        fence(Ordering::SeqCst);
-    }
-
-    fn heavy_fence() {
-        fence(Ordering::SeqCst);
-    }
-
-    fn pause() {
-        loom::thread::yield_now();
-    }
-}
+use super::{Bias, BiasedLock};
 
 #[test]
 fn revoking_the_bias_keeps_threads_apart() {

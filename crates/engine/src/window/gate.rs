@@ -6,10 +6,11 @@
 //! that is dear, the gate stays closed, and short accumulates take the guard too, until a long run of them has come.
 
 use std::sync::LazyLock;
-use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, compiler_fence};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use rustix::thread::{MembarrierCommand, membarrier, membarrier_query};
+
+use crate::dekker::Cell;
 
 /// The short accumulates in a row that open a gate again. They take far longer than closing it does.
 const PATIENCE: u32 = 1 << 14;
@@ -19,36 +20,6 @@ const OPEN: u32 = 1;
 /// Whoever takes over the guard of a closer that has died must start again.
 const CLOSING: u32 = 2;
 
-/// What the protocol needs of the machine, so that loom can stand in for it.
-pub trait Cell {
-    fn get(&self, order: Ordering) -> u32;
-    fn set(&self, value: u32, order: Ordering);
-    /// Acts as a full fence in the presence of a concurrent `heavy_fence`, in a process that has called [`enlist`].
-    fn light_fence();
-    fn heavy_fence();
-}
-
-impl Cell for AtomicU32 {
-    #[inline(always)]
-    fn get(&self, order: Ordering) -> u32 {
-        self.load(order)
-    }
-
-    #[inline(always)]
-    fn set(&self, value: u32, order: Ordering) {
-        self.store(value, order);
-    }
-
-    #[inline(always)]
-    fn light_fence() {
-        compiler_fence(Ordering::SeqCst);
-    }
-
-    fn heavy_fence() {
-        membarrier(MembarrierCommand::GlobalExpedited).expect("the kernel offered it when the window was made");
-    }
-}
-
 /// A window's gates open only if this holds for all its members on the host.
 pub fn is_possible() -> bool {
     static IS_OFFERED: LazyLock<bool> =
@@ -56,6 +27,7 @@ pub fn is_possible() -> bool {
     *IS_OFFERED
 }
 
+/// A process must call this before it passes a gate.
 #[cold]
 pub fn enlist() {
     membarrier(MembarrierCommand::RegisterGlobalExpedited).expect("the kernel offered it when the window was made");
@@ -70,7 +42,7 @@ pub struct Gate<'a, C> {
     pub name: u32,
 }
 
-impl<C: Cell> Gate<'_, C> {
+impl<C: Cell<u32>> Gate<'_, C> {
     /// Runs `atomics` if it is open. No other thread may be using `notice`.
     #[inline(always)]
     pub fn try_pass(&self, notice: &C, atomics: impl FnOnce()) -> bool {
@@ -109,7 +81,7 @@ impl<C: Cell> Gate<'_, C> {
         self.patience.set(PATIENCE, Relaxed);
         if !self.is_closed() {
             self.state.set(CLOSING, Relaxed);
-            C::heavy_fence();
+            C::heavy_fence(&[MembarrierCommand::GlobalExpedited]);
             for (index, notice) in notices.enumerate() {
                 while notice.get(Acquire) == self.name && bide(index) {}
             }
@@ -121,28 +93,10 @@ impl<C: Cell> Gate<'_, C> {
 #[cfg(test)]
 mod tests {
     use loom::cell::UnsafeCell;
-    use loom::sync::atomic::{AtomicU32, fence};
+    use loom::sync::atomic::AtomicU32;
     use loom::sync::{Arc, Mutex};
 
-    use super::{Cell, Gate, Ordering};
-
-    impl Cell for AtomicU32 {
-        fn get(&self, order: Ordering) -> u32 {
-            self.load(order)
-        }
-
-        fn set(&self, value: u32, order: Ordering) {
-            self.store(value, order);
-        }
-
-        fn light_fence() {
-            fence(Ordering::SeqCst);
-        }
-
-        fn heavy_fence() {
-            fence(Ordering::SeqCst);
-        }
-    }
+    use super::Gate;
 
     /// Atomics may overlap each other, so they are the cell's readers, and plain accumulates its writers.
     #[test]

@@ -76,8 +76,13 @@ pub fn rdma_devices() -> Vec<String> {
     devices.map(|device| device.file_name().to_string_lossy().into()).collect()
 }
 
-fn words(list: &str) -> impl Iterator<Item = &str> {
+pub fn words(list: &str) -> impl Iterator<Item = &str> {
     list.split([',', ' ', '\t']).filter(|word| !word.is_empty())
+}
+
+/// Whether a `list` of names and subnets, such as that of `TUTTI_INTERFACES`, has this address of this interface.
+pub fn lists_interface(list: &str, interface: &str, address: &IpAddr) -> bool {
+    words(list).any(|word| word == interface || word.parse().is_ok_and(|subnet: IpNet| subnet.contains(address)))
 }
 
 /// A list of Open MPI's components: those to use, or after `^` those not to.
@@ -208,9 +213,8 @@ impl Restrictions {
         let includes: Vec<_> =
             self.of(OnlyInterfaces).map(|variable| variable.1).chain((!own.is_empty()).then_some(&*own)).collect();
         let is_allowed = |(interface, address): &(String, IpAddr)| {
-            let is_named = |word: &str| word == interface || word.parse().is_ok_and(|net: IpNet| net.contains(address));
-            includes.iter().all(|list| words(list).any(is_named))
-                && !self.of(NotInterfaces).any(|(_, list)| words(list).any(is_named))
+            includes.iter().all(|list| lists_interface(list, interface, address))
+                && !self.of(NotInterfaces).any(|(_, list)| lists_interface(list, interface, address))
                 && !self.of(NotFamily).any(|(_, family)| family == if address.is_ipv4() { "4" } else { "6" })
         };
         let mut allowed: Vec<_> = addresses().into_iter().filter(is_allowed).map(|found| found.1).collect();

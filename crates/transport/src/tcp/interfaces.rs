@@ -7,6 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::{fs, io};
 
 use ipnet::IpNet;
+use tutti_job::settings::restrictions::{lists_interface, words};
 
 #[derive(Clone, Debug)]
 pub struct Interface {
@@ -36,17 +37,14 @@ pub fn of_this_host() -> io::Result<Vec<Interface>> {
 
 /// The addresses to listen on. `allowed` is the text of `TUTTI_INTERFACES`.
 pub fn to_listen_on(all: &[Interface], allowed: &str, is_on_one_host: bool) -> io::Result<Vec<IpAddr>> {
-    let words: Vec<_> = allowed.split([',', ' ', '\t']).filter(|word| !word.is_empty()).collect();
-    let is_named = |interface: &Interface, word: &str| {
-        interface.name == word || word.parse::<IpNet>().is_ok_and(|subnet| subnet.contains(&interface.net.addr()))
-    };
-    let is_chosen = |interface: &&Interface| match words[..] {
-        [] => !is_on_one_host && !interface.net.addr().is_loopback(),
-        _ => words.iter().any(|word| is_named(interface, word)),
+    let is_open = words(allowed).next().is_none();
+    let is_chosen = |Interface { name, net }: &&Interface| match is_open {
+        true => !is_on_one_host && !net.addr().is_loopback(),
+        false => lists_interface(allowed, name, &net.addr()),
     };
     match all.iter().filter(is_chosen).map(|interface| interface.net.addr()).collect::<Vec<_>>() {
         chosen if !chosen.is_empty() => Ok(chosen),
-        _ if words.is_empty() => Ok(vec![Ipv4Addr::LOCALHOST.into()]),
+        _ if is_open => Ok(vec![Ipv4Addr::LOCALHOST.into()]),
         _ => {
             let known: Vec<_> = all.iter().map(|Interface { name, net }| format!("{name} ({net})")).collect();
             Err(io::Error::other(format!("TUTTI_INTERFACES is {allowed:?}, but this host has {}", known.join(", "))))
