@@ -84,6 +84,8 @@ fn build(abi: Abi) -> Result<PathBuf> {
     let profile = env::var("PROFILE").ok().filter(|profile| profile == "quick").unwrap_or("release".into());
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.current_dir(source("")).args(["build", "--locked", "--profile", &profile]);
+    // The user's configuration may name another.
+    cargo.arg("--target-dir").arg(target(""));
     cargo.args(["commands", "redirect", "abi"].map(|package| format!("--package=tutti-{package}")));
     cargo.args((abi != Abi::Standard).then(|| format!("--features=tutti-abi/{}", abi.name()))).run()?;
     Ok(target(&profile))
