@@ -21,7 +21,7 @@ program heat
 
     first = points * rank / ranks + 1
     last = points * (rank + 1) / ranks
-    x = [(i * h, i = first, last)]
+    allocate (x, source=[(i * h, i = first, last)])
     ! The point beyond each end of the stretch is a neighbour's, or stays 0 at an end of the rod.
     allocate (u(first - 1:last + 1), source=0.0_real64)
     u(first:last) = sin(pi * x)
