@@ -1,7 +1,7 @@
 # The logic is in xtask/. ARGS chooses among benchmarks, suites or rungs, as in `make bench ARGS=short`.
 PREFIX ?= /usr/local
 
-.PHONY: all demo install wheel dist test package-test cluster-test simulate bench conformance ladder soak docs
+.PHONY: all demo install wheel dist test package-test cluster-test gpu-test simulate bench conformance ladder soak docs
 
 all:
 	cargo xtask stage
@@ -24,5 +24,5 @@ cluster-test: all
 simulate:
 	cargo run --locked --release --package tutti-simulator
 
-dist demo bench conformance ladder soak docs:
+dist demo bench conformance ladder soak gpu-test docs:
 	cargo xtask $@ $(ARGS)

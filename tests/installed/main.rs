@@ -7,6 +7,7 @@ mod debuggers;
 mod docs;
 mod dynamic;
 mod fortran;
+mod gpu;
 mod hostile;
 mod hosts;
 mod launcher;

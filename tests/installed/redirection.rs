@@ -107,7 +107,7 @@ fn the_doctor_follows_libraries_and_names_each_import_that_is_missing() {
         let told = tutti(&workshop, &format!("doctor {program}"));
         assert!(told.status == status && expected.iter().all(|words| told.output.contains(words)), "{told}");
     };
-    let machine = ["Kernel copies", "PMIx", "libfabric", "no GPU support yet"];
+    let machine = ["Kernel copies", "PMIx", "libfabric", "CUDA memory"];
     let served =
         ["the mpich ABI", "libmpi.so.12, for libhello.so, replaces", "vendor/libmpi.so.12", "all 5 are served"];
     examine("./indirect", 0, &[served, machine].concat());

@@ -46,7 +46,9 @@ pub fn install(prefix: &Path, abis: &[Abi], default: Abi) -> Result<Installation
             })?;
         }
         place(&libraries.join(format!("lib{}.so", abi.link_name())), |path| Ok(symlink(library, path)?))?;
-        let extensions = "/* Programs written for Open MPI look here for the MPIX functions. */\n#include \"mpi.h\"\n";
+        let extensions = "/* Programs written for Open MPI look here for the MPIX functions. */\n#include \"mpi.h\"\n\
+                          #define OMPI_HAVE_MPI_EXT_CUDA 1\n#define MPIX_CUDA_AWARE_SUPPORT 1\n\
+                          #define MPIX_ROCM_AWARE_SUPPORT 0\n";
         for (name, text) in [
             ("mpi.h", api.header()),
             ("mpi-ext.h", extensions.into()),

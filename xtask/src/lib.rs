@@ -6,6 +6,7 @@ mod bed;
 pub mod bench;
 pub mod chart;
 pub mod conformance;
+pub mod gpu;
 pub mod install;
 pub mod interfaces;
 mod job;

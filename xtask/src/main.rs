@@ -21,6 +21,7 @@ fn run() -> Result<()> {
             install(Path::new(prefix), &Abi::ALL, abi).map(drop)
         }
         ["dist"] => dist().map(|archive| println!("{}", archive.display())),
+        ["gpu-test"] => xtask::gpu::run(),
         ["demo"] => demo(),
         ["bench", "interfaces"] => xtask::interfaces::run(),
         ["bench", "instructions"] => bench::instructions::run(),
@@ -32,7 +33,7 @@ fn run() -> Result<()> {
         ["docs"] => docs(),
         _ => bail!(
             "usage: cargo xtask stage [ABI] | install PREFIX [DEFAULT_ABI] | dist | demo | bench [CASE]... \
-             | conformance [SUITE]... | ladder [quick] [control] [RUNG[:ABI]]... | soak [SECONDS SEED] | docs"
+             | conformance [SUITE]... | ladder [quick] [control] [RUNG[:ABI]]... | soak [SECONDS SEED] | gpu-test | docs"
         ),
     }
 }

@@ -81,7 +81,7 @@ impl From<tutti_engine::Error> for Error {
                 Cause::Other => c::ERR_OTHER,
             },
             Fault::Failed(_) => c::MPIX_ERR_PROC_FAILED,
-            Fault::Departed(_) => c::ERR_OTHER,
+            Fault::Departed(_) | Fault::Device(_) => c::ERR_OTHER,
             Fault::Revoked => c::MPIX_ERR_REVOKED,
             Fault::Stalled => c::MPIX_ERR_PROC_FAILED_PENDING,
             Fault::NotTolerant => c::ERR_UNSUPPORTED_OPERATION,
@@ -150,8 +150,16 @@ impl From<tutti_datatype::Error> for Error {
             TooDeep | Uncommitted => c::ERR_TYPE,
             Dimension { .. } | Grid { .. } => c::ERR_ARG,
             Unrepresentable { .. } => c::ERR_CONVERSION,
+            Device(_) => c::ERR_OTHER,
         };
         Self::new(class, error)
+    }
+}
+
+impl From<tutti_datatype::device::Failure> for Error {
+    #[cold]
+    fn from(failure: tutti_datatype::device::Failure) -> Self {
+        Self::new(c::ERR_OTHER, failure)
     }
 }
 

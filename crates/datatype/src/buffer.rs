@@ -6,7 +6,9 @@ use std::ptr;
 use std::sync::Arc;
 
 use crate::copy::Cursor;
+use crate::device::{self, Failure, Residence};
 use crate::plan::Plan;
+use crate::strides::strides_of;
 use crate::{Datatype, Result, Stride, copy_bytes};
 
 /// A range of the packed form of some typed memory, which the buffer neither owns nor borrows.
@@ -17,18 +19,21 @@ use crate::{Datatype, Result, Stride, copy_bytes};
 /// It is two words, so it travels in registers.
 #[derive(Debug)]
 pub struct Buffer {
-    /// The first byte or, with [`SCATTERED`], a counted reference to a [`Scattered`].
+    /// The first byte or, with [`INDIRECT`], a counted reference to an [`Indirect`].
     base: *mut u8,
     len_and_flag: usize,
 }
 
-const SCATTERED: usize = 1 << (usize::BITS - 1);
+const INDIRECT: usize = 1 << (usize::BITS - 1);
 
-/// Items with gaps, from `start` packed bytes in.
-struct Scattered {
+/// Items that have gaps or are on a device, from `start` packed bytes in.
+#[derive(Clone)]
+struct Indirect {
     first_item: *mut u8,
-    plan: Arc<Plan>,
+    /// Without one there are no gaps, and `start` is 0.
+    plan: Option<Arc<Plan>>,
     start: usize,
+    residence: Option<Arc<Residence>>,
 }
 
 // SAFETY: the maker's promise covers whichever thread carries out the operation.
@@ -36,16 +41,16 @@ unsafe impl Send for Buffer {}
 // SAFETY: as above; the view itself is never changed through a shared reference.
 unsafe impl Sync for Buffer {}
 // SAFETY: as for the buffers that refer to it.
-unsafe impl Send for Scattered {}
+unsafe impl Send for Indirect {}
 // SAFETY: as above.
-unsafe impl Sync for Scattered {}
+unsafe impl Sync for Indirect {}
 
 impl Clone for Buffer {
     #[inline(always)]
     fn clone(&self) -> Self {
-        if self.is_scattered() {
+        if self.is_indirect() {
             // SAFETY: this buffer holds a reference.
-            unsafe { Arc::increment_strong_count(self.base.cast::<Scattered>()) };
+            unsafe { Arc::increment_strong_count(self.base.cast::<Indirect>()) };
         }
         Self { base: self.base, len_and_flag: self.len_and_flag }
     }
@@ -55,11 +60,11 @@ impl Drop for Buffer {
     #[inline(always)]
     fn drop(&mut self) {
         #[inline(never)]
-        unsafe fn release(scattered: *const Scattered) {
+        unsafe fn release(indirect: *const Indirect) {
             // SAFETY: the caller gives up its reference.
-            unsafe { Arc::decrement_strong_count(scattered) }
+            unsafe { Arc::decrement_strong_count(indirect) }
         }
-        if self.is_scattered() {
+        if self.is_indirect() {
             // SAFETY: this buffer holds a reference.
             unsafe { release(self.base.cast()) }
         }
@@ -70,76 +75,106 @@ impl Buffer {
     pub const EMPTY: Self = Self { base: ptr::null_mut(), len_and_flag: 0 };
 
     /// # Safety
-    /// `len` bytes at `base` keep the promise described on [`Buffer`].
+    /// `len` bytes at `base` are in the host's memory, and keep the promise described on [`Buffer`].
     #[inline(always)]
     pub const unsafe fn from_bytes(base: *mut u8, len: usize) -> Self {
-        Self { base, len_and_flag: len & !SCATTERED }
+        Self { base, len_and_flag: len & !INDIRECT }
     }
 
+    /// Finds out whether the items are on a device.
+    ///
     /// # Safety
     /// `count` items of `datatype` at `base` keep the promise described on [`Buffer`].
     #[inline]
     pub unsafe fn from_items(base: *mut u8, count: usize, datatype: &Datatype) -> Result<Self> {
+        datatype.bytes_in(count)?;
+        let residence = if device::may_be_in_use() { Residence::of(base as usize, count, datatype)? } else { None };
+        Self::of_items(base, count, datatype, residence)
+    }
+
+    #[inline(always)]
+    fn of_items(base: *mut u8, count: usize, datatype: &Datatype, residence: Option<Arc<Residence>>) -> Result<Self> {
         let (compiled, len) = (datatype.compiled()?, datatype.bytes_in(count)?);
         Ok(match compiled.run {
             Some(offset) if len <= datatype.size() || datatype.extent() == datatype.size() as isize => {
-                Self { base: base.wrapping_offset(offset), len_and_flag: len }
+                Self::new(base.wrapping_offset(offset), None, residence, len)
             }
-            _ => Self::of_scattered(Scattered { first_item: base, plan: compiled.array.clone(), start: 0 }, len),
+            _ => Self::new(base, Some(compiled.array.clone()), residence, len),
         })
+    }
+
+    #[inline(always)]
+    fn new(first_item: *mut u8, plan: Option<Arc<Plan>>, residence: Option<Arc<Residence>>, len: usize) -> Self {
+        if plan.is_none() && residence.is_none() {
+            return Self { base: first_item, len_and_flag: len };
+        }
+        Self::of_indirect(Indirect { first_item, plan, start: 0, residence }, len)
+    }
+
+    /// # Safety
+    /// `len` bytes at `base` live where this buffer does, and keep the promise described on [`Buffer`].
+    pub(crate) unsafe fn beside(&self, base: *mut u8, len: usize) -> Self {
+        Self::new(base, None, self.residence().cloned(), len)
+    }
+
+    /// Gives `work` uninitialised bytes on the host, of which it must keep no view.
+    pub(crate) fn with_stage(len: usize, work: impl FnOnce(&Self)) {
+        let mut stage = Vec::<u8>::with_capacity(len);
+        work(&Self { base: stage.as_mut_ptr(), len_and_flag: len });
     }
 
     /// Whether this buffer has no gaps, and has the bytes of `span` when it is taken to start at `start`.
     fn holds(&self, start: isize, span: Option<Range<isize>>) -> bool {
         let fits = |span: Range<isize>| span.start >= start && span.end.abs_diff(start) <= self.len();
-        !self.is_scattered() && span.is_some_and(fits)
+        self.address().is_some() && span.is_some_and(fits)
     }
 
     /// `count` items of a committed type from `at` bytes in, if they are all inside.
     pub fn items(&self, at: isize, count: usize, datatype: &Datatype) -> Option<Self> {
         self.holds(at.checked_neg()?, datatype.span(count)).then_some(())?;
-        // SAFETY: they are part of this buffer's memory.
-        unsafe { Self::from_items(self.base.wrapping_offset(at), count, datatype) }.ok()
+        Self::of_items(self.address()?.wrapping_offset(at), count, datatype, self.residence().cloned()).ok()
     }
 
     /// The bytes that `strides` name, if they are all inside when this buffer is taken to start at `start`.
     pub fn select(&self, start: isize, strides: &[Stride]) -> Option<Self> {
         let add =
             |len: usize, stride: &Stride| self.holds(start, stride.span()).then(|| len.checked_add(stride.bytes()))?;
-        let len = strides.iter().try_fold(0, add).filter(|&len| len < SCATTERED)?;
-        let first_item = self.base.wrapping_offset(start.wrapping_neg());
+        let len = strides.iter().try_fold(0, add).filter(|&len| len < INDIRECT)?;
         Some(match strides {
             [] => Self::EMPTY,
             [Stride { offset, count: 1, .. }] => self.slice(offset.abs_diff(start), len),
-            _ => Self::of_scattered(Scattered { first_item, plan: Arc::new(Plan::of_strides(strides)), start: 0 }, len),
+            _ => {
+                let first_item = self.address()?.wrapping_offset(start.wrapping_neg());
+                Self::new(first_item, Some(Arc::new(Plan::of_strides(strides))), self.residence().cloned(), len)
+            }
         })
     }
 
-    fn of_scattered(scattered: Scattered, len: usize) -> Self {
-        Self { base: Arc::into_raw(Arc::new(scattered)).cast_mut().cast(), len_and_flag: len | SCATTERED }
+    fn of_indirect(indirect: Indirect, len: usize) -> Self {
+        Self { base: Arc::into_raw(Arc::new(indirect)).cast_mut().cast(), len_and_flag: len | INDIRECT }
     }
 
     #[inline(always)]
-    fn is_scattered(&self) -> bool {
-        self.len_and_flag & SCATTERED != 0
+    fn is_indirect(&self) -> bool {
+        self.len_and_flag & INDIRECT != 0
     }
 
     #[inline(always)]
-    fn scattered(&self) -> Option<&Scattered> {
+    fn indirect(&self) -> Option<&Indirect> {
         // SAFETY: this buffer holds a reference.
-        self.is_scattered().then(|| unsafe { &*self.base.cast() })
+        self.is_indirect().then(|| unsafe { &*self.base.cast() })
     }
 
     /// Stands in for `&self` in a call that is not inlined, which would force this buffer out of its registers.
     #[inline(always)]
-    fn lend(&self) -> ManuallyDrop<Self> {
+    pub(crate) fn lend(&self) -> ManuallyDrop<Self> {
         ManuallyDrop::new(Self { base: self.base, len_and_flag: self.len_and_flag })
     }
 
     /// The number of packed bytes.
     #[inline(always)]
     pub fn len(&self) -> usize {
-        self.len_and_flag & !SCATTERED
+        self.len_and_flag & !INDIRECT
     }
 
     #[inline(always)]
@@ -147,27 +182,56 @@ impl Buffer {
         self.len() == 0
     }
 
-    /// The address of the bytes, if they lie side by side.
+    /// The address of the bytes, if they lie side by side in the host's memory.
     #[inline(always)]
     pub fn contiguous(&self) -> Option<*mut u8> {
-        (!self.is_scattered()).then_some(self.base)
+        (!self.is_indirect()).then_some(self.base)
+    }
+
+    /// The same wherever they live, so it may be an address that the host can't use.
+    #[inline(always)]
+    pub fn address(&self) -> Option<*mut u8> {
+        self.indirect().map_or(Some(self.base), |view| view.plan.is_none().then_some(view.first_item))
+    }
+
+    #[inline(always)]
+    pub(crate) fn residence(&self) -> Option<&Arc<Residence>> {
+        self.indirect()?.residence.as_ref()
+    }
+
+    #[inline(always)]
+    pub fn is_on_device(&self) -> bool {
+        self.residence().is_some()
+    }
+
+    /// Takes the failure, if a device has had one with this buffer or any other view of the same items.
+    #[inline(always)]
+    pub fn confirm(&self) -> std::result::Result<(), Failure> {
+        self.residence().map_or(Ok(()), |residence| residence.confirm())
+    }
+
+    /// As [`Self::strides`] for the `packed` bytes, or as many of them as the `most` strides cover.
+    pub(crate) fn strides_in(&self, packed: Range<usize>, most: usize) -> Vec<Stride> {
+        match self.indirect() {
+            Some(Indirect { first_item, plan: Some(plan), start, .. }) => {
+                strides_of(plan, *first_item as isize, start + packed.start..start + packed.end, most)
+            }
+            _ => Vec::from_iter(
+                self.address().map(|first| Stride::run(first as isize + packed.start as isize, packed.len())),
+            ),
+        }
     }
 
     /// Where its bytes are, with addresses for offsets.
     pub fn strides(&self) -> Vec<Stride> {
-        match self.scattered() {
-            Some(&Scattered { first_item, ref plan, start }) => {
-                crate::strides::strides_of(plan, first_item as isize, start..start + self.len(), usize::MAX)
-            }
-            None => vec![Stride::run(self.base as isize, self.len())],
-        }
+        self.strides_in(0..self.len(), usize::MAX)
     }
 
     /// Whether both views start at the same byte of the same items.
     #[inline(always)]
     pub fn starts_with(&self, other: &Self) -> bool {
-        let place = |view: &Scattered| (view.first_item, view.start, Arc::as_ptr(&view.plan));
-        match (self.scattered(), other.scattered()) {
+        let place = |view: &Indirect| (view.first_item, view.start, view.plan.as_ref().map(Arc::as_ptr));
+        match (self.indirect(), other.indirect()) {
             (Some(own), Some(other)) => place(own) == place(other),
             _ => self.base == other.base,
         }
@@ -177,11 +241,16 @@ impl Buffer {
     #[inline(always)]
     pub fn slice(&self, at: usize, len: usize) -> Self {
         #[inline(never)]
-        fn part(whole: &Scattered, at: usize, len: usize) -> Buffer {
-            Buffer::of_scattered(Scattered { plan: whole.plan.clone(), start: whole.start + at, ..*whole }, len)
+        fn part(whole: &Indirect, at: usize, len: usize) -> Buffer {
+            let mut part = whole.clone();
+            match part.plan {
+                Some(_) => part.start += at,
+                None => part.first_item = part.first_item.wrapping_add(at),
+            }
+            Buffer::of_indirect(part, len)
         }
         self.check(at, len);
-        match self.scattered() {
+        match self.indirect() {
             None => Self { base: self.base.wrapping_add(at), len_and_flag: len },
             Some(whole) => part(whole, at, len),
         }
@@ -196,8 +265,8 @@ impl Buffer {
     #[inline(always)]
     pub fn write(&self, at: usize, source: &Self) {
         self.check(at, source.len());
-        if self.is_scattered() || source.is_scattered() {
-            copy_scattered(source.lend(), 0, self.lend(), at, source.len());
+        if self.is_indirect() || source.is_indirect() {
+            copy_indirect(source.lend(), 0, self.lend(), at, source.len());
         } else if !ptr::eq(self.base.wrapping_add(at), source.base) {
             // SAFETY: both ranges are within their buffers.
             unsafe { copy_bytes(source.base, self.base.wrapping_add(at), source.len()) }
@@ -208,8 +277,8 @@ impl Buffer {
     #[inline(always)]
     pub fn read(&self, at: usize, target: &Self) {
         self.check(at, target.len());
-        if self.is_scattered() || target.is_scattered() {
-            copy_scattered(self.lend(), at, target.lend(), 0, target.len());
+        if self.is_indirect() || target.is_indirect() {
+            copy_indirect(self.lend(), at, target.lend(), 0, target.len());
         } else {
             // SAFETY: both ranges are within their buffers.
             unsafe { copy_bytes(self.base.wrapping_add(at), target.base, target.len()) }
@@ -258,18 +327,21 @@ impl Buffer {
     }
 }
 
-/// Copies `len` bytes between ranges that the caller has checked, of which at least one has gaps.
+/// Copies `len` bytes between ranges that the caller has checked, of which at least one is indirect.
 #[inline(never)]
-fn copy_scattered(source: ManuallyDrop<Buffer>, from: usize, target: ManuallyDrop<Buffer>, to: usize, len: usize) {
+fn copy_indirect(source: ManuallyDrop<Buffer>, from: usize, target: ManuallyDrop<Buffer>, to: usize, len: usize) {
     const STAGE: usize = 8192;
-    match (source.scattered(), target.scattered()) {
+    match (source.indirect(), target.indirect()) {
         _ if len == 0 || (from == to && source.starts_with(&target)) => {}
+        _ if source.is_on_device() || target.is_on_device() => {
+            device::copy(&source.slice(from, len), &target.slice(to, len));
+        }
         // SAFETY: both ranges are within their buffers.
-        (None, Some(Scattered { first_item, plan, start })) => unsafe {
+        (None, Some(Indirect { first_item, plan: Some(plan), start, .. })) => unsafe {
             Cursor::<false> { memory: *first_item, packed: source.base.add(from) }.copy(plan, start + to, len);
         },
         // SAFETY: as above.
-        (Some(Scattered { first_item, plan, start }), None) => unsafe {
+        (Some(Indirect { first_item, plan: Some(plan), start, .. }), None) => unsafe {
             Cursor::<true> { memory: *first_item, packed: target.base.add(to) }.copy(plan, start + from, len);
         },
         _ => {

@@ -1,6 +1,7 @@
 use std::fmt;
 
 use crate::MAX_DEPTH;
+use crate::device::Failure;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -27,6 +28,13 @@ pub enum Error {
         value: i128,
         bytes: usize,
     },
+    Device(Failure),
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::Device(failure)
+    }
 }
 
 impl fmt::Display for Error {
@@ -46,6 +54,7 @@ impl fmt::Display for Error {
             Self::Unrepresentable { value, bytes } => {
                 write!(f, "{value} does not fit the {bytes} bytes that external32 gives its type; use MPI_INT64_T")
             }
+            Self::Device(failure) => failure.fmt(f),
         }
     }
 }

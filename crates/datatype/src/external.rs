@@ -62,6 +62,7 @@ impl Datatype {
         self.each_field(items.len().checked_div(self.size()).unwrap_or(0), &mut |field| {
             field.encode(rest.split_off(..field.number.size()).expect("the items are of this type"), &mut out)
         })?;
+        items.confirm()?;
         Ok(out)
     }
 
@@ -73,7 +74,7 @@ impl Datatype {
             Ok(())
         })?;
         items.write_bytes(0, &native);
-        Ok(())
+        Ok(items.confirm()?)
     }
 
     fn each_field(&self, count: usize, visit: &mut dyn FnMut(Field) -> Result<()>) -> Result<()> {

@@ -7,6 +7,7 @@ mod array;
 mod buffer;
 mod copy;
 mod datatype;
+pub mod device;
 mod error;
 mod external;
 mod plan;

@@ -1,5 +1,6 @@
 //! The predefined reductions (MPI 5.0, section 6.9.2), over packed values at any alignment.
 
+use std::mem::ManuallyDrop;
 use std::num::Wrapping;
 use std::ops::{self, Add, Mul, Sub};
 use std::sync::atomic::{Ordering, compiler_fence};
@@ -8,9 +9,14 @@ use half::{bf16, f16};
 use multiversion::multiversion;
 
 use crate::wide_float::{LongDouble, Quad};
-use crate::{Buffer, Form, Number, Predefined};
+use crate::{Buffer, Form, Number, Predefined, device};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Values that are not side by side on the host are reduced in packed copies of about this size. A copy from a device
+/// has a longer start to make up for.
+const STAGE: usize = 16 << 10;
+const DEVICE_STAGE: usize = 512 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Op {
     Sum,
     Product,
@@ -42,14 +48,23 @@ pub struct Kernel(&'static Routine);
 struct Routine {
     width: usize,
     code: u8,
+    op: Op,
+    number: Number,
     run: unsafe fn(left: *const u8, right: *const u8, out: *mut u8, bytes: usize),
+}
+
+impl Routine {
+    const fn of<T: Copy, R: Rule<T>>(number: Number) -> Self {
+        let values = (number.is_real() as u8) << 3 | size_of::<T>().trailing_zeros() as u8;
+        Self { width: size_of::<T>(), code: values << 4 | (R::OP as u8 + 1), op: R::OP, number, run: run::<T, R> }
+    }
 }
 
 /// Expands to a `match` that makes a kernel of `$rule` for each listed number and `None` for the rest.
 macro_rules! kernels {
     ($rule:ident, $number:expr, $($($variant:ident)|+ => $type:ty),+) => {
         match $number {
-            $($(Number::$variant)|+ => Some(Kernel::of::<$type, $rule, { $(Number::$variant.is_real())||+ }>()),)+
+            $($(Number::$variant)|+ => Some(Kernel(&const { Routine::of::<$type, $rule>([$(Number::$variant),+][0]) })),)+
             #[allow(unreachable_patterns, reason = "some lists are complete")]
             _ => None,
         }
@@ -119,14 +134,13 @@ impl Kernel {
         }
     }
 
-    #[inline(always)]
-    fn of<T: Copy, R: Rule<T>, const IS_REAL: bool>() -> Self {
-        Self(
-            &const {
-                let values = (IS_REAL as u8) << 3 | size_of::<T>().trailing_zeros() as u8;
-                Routine { width: size_of::<T>(), code: values << 4 | (R::OP as u8 + 1), run: run::<T, R> }
-            },
-        )
+    pub(crate) fn op(self) -> Op {
+        self.0.op
+    }
+
+    /// What a value is, unless it has several parts.
+    pub(crate) fn number(self) -> Option<Number> {
+        Some(self.0.number).filter(|number| number.size() == self.width())
     }
 
     /// Tells kernels apart between processes. From the low bits up: 4 for the operation, counting from 1; 3 for the
@@ -142,15 +156,34 @@ impl Kernel {
         self.0.width
     }
 
-    /// Sets `out` to `left op right`. All three are contiguous and equally long; `out` may be either operand.
+    /// Sets `out` to `left op right`. All three are equally long; `out` may be either operand.
     #[inline(always)]
     pub fn apply(self, left: &Buffer, right: &Buffer, out: &Buffer) {
         let address = |buffer: &Buffer| buffer.contiguous().filter(|_| buffer.len() == out.len());
         let (Some(left), Some(right), Some(to)) = (address(left), address(right), address(out)) else {
-            panic!("the operands of a reduction must be contiguous and equally long");
+            return self.apply_indirectly(left.lend(), right.lend(), out.lend());
         };
         // SAFETY: each of the three has that many bytes.
         unsafe { (self.0.run)(left, right, to, out.len()) }
+    }
+
+    #[inline(never)]
+    fn apply_indirectly(self, left: ManuallyDrop<Buffer>, right: ManuallyDrop<Buffer>, out: ManuallyDrop<Buffer>) {
+        assert!(left.len() == out.len() && right.len() == out.len(), "the operands of a reduction are equally long");
+        let is_on_device = [&left, &right, &out].iter().any(|buffer| buffer.is_on_device());
+        if out.is_empty() || is_on_device && device::reduce(self, [&left, &right], &out) {
+            return;
+        }
+        let step = if is_on_device { DEVICE_STAGE } else { STAGE }.next_multiple_of(self.width()).min(out.len());
+        Buffer::with_stage(2 * step, |stages| {
+            for at in (0..out.len()).step_by(step) {
+                let [values, operands] = [0, step].map(|start| stages.slice(start, step.min(out.len() - at)));
+                left.read(at, &values);
+                right.read(at, &operands);
+                self.apply(&values, &operands, &values);
+                out.write(at, &values);
+            }
+        });
     }
 
     /// `left op right`, for values that are in no buffer.

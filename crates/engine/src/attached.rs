@@ -42,7 +42,7 @@ impl SendBuffer {
         let (request, copy) = engine.start_send_of_copy(comm.peers.member(rank as usize), comm.envelope(tag), data);
         if request == Request::DONE {
             self.release(engine, ticket, needed);
-            return Ok(());
+            return Ok(data.confirm()?);
         }
         let buffer = self.clone();
         let task = engine.spawn(0, async move {
@@ -52,7 +52,7 @@ impl SendBuffer {
             outcome
         });
         engine.with_requests(|requests| requests.abandon(task));
-        Ok(())
+        Ok(data.confirm()?)
     }
 
     fn reserve(&self, needed: usize) -> Result<u64> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use tutti_datatype::device::Paths;
 use tutti_job::Job;
 use tutti_job::record::Traffic;
 use tutti_job::settings::{Setting, Settings};
@@ -44,6 +45,7 @@ pub struct Engine {
     /// Whether it may matter which ranks on this host share a cache, a NUMA node or a package.
     heeds_localities: bool,
     shares_memory: bool,
+    pub(crate) device_paths: Paths,
     minted: AtomicU64,
 }
 
@@ -71,6 +73,8 @@ impl Engine {
         if transport.directory().tolerates_faults {
             crate::window::sign_guards();
         }
+        let device_paths = Paths::ALL[settings.get(Setting::Gpu) as usize];
+        device_paths.allow();
         Ok(Box::leak(Box::new(Self {
             doorbell: transport.doorbell(),
             directory: transport.directory().clone(),
@@ -81,6 +85,7 @@ impl Engine {
             stalls: Stalls::default(),
             reach,
             shares_memory,
+            device_paths,
             heeds_localities: shares_memory && locals > 2 && !job.is_crowded() && !are_alike,
             settings,
             job,

@@ -1,6 +1,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use tutti_datatype::device::Failure;
+
 use crate::coll::Disagreement;
 use crate::dynamic::Refusal;
 use crate::file::FileFault;
@@ -72,6 +74,14 @@ pub enum Fault {
     NotTolerant,
     Window(WindowFault),
     File(FileFault),
+    Device(Failure),
+}
+
+impl From<Failure> for Error {
+    #[cold]
+    fn from(failure: Failure) -> Self {
+        Box::new(Fault::Device(failure))
+    }
 }
 
 impl Fault {
@@ -99,6 +109,7 @@ impl fmt::Display for Fault {
             Self::Disagreement(disagreement) => disagreement.fmt(f),
             Self::Window(fault) => fault.fmt(f),
             Self::File(fault) => fault.fmt(f),
+            Self::Device(failure) => failure.fmt(f),
             Self::RepeatedRank(rank) => write!(f, "rank {rank} is listed twice; list each rank once"),
             Self::NotASubgroup => write!(f, "the group has a process that the communicator lacks; pass a subgroup"),
             Self::NotAMember => write!(f, "this process is not in local_group; only the groups' members call"),

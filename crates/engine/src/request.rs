@@ -84,6 +84,15 @@ pub(crate) enum Operation {
     Done(Outcome),
 }
 
+impl Operation {
+    /// Drops what it holds. Returns the failure that a device has had with a send's data.
+    #[inline(never)]
+    fn end(&mut self) -> Option<Error> {
+        let Self::Sending(send) = mem::replace(self, Self::Promise) else { return None };
+        send.data().confirm().err().map(Error::from)
+    }
+}
+
 /// Who learns that an operation has completed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Watcher {
@@ -275,14 +284,14 @@ impl Requests {
     }
 
     #[inline(always)]
-    pub(crate) fn complete(&mut self, index: u32, outcome: Outcome) {
+    pub(crate) fn complete(&mut self, index: u32, mut outcome: Outcome) {
         let slot = &mut self.slots[index as usize];
         let was_send = matches!(slot.operation, Operation::Sending(_));
         match &mut slot.operation {
             // These spare the commonest cases a call to drop the operation.
             Operation::Receiving(Sink { buffer, combine }) => (*buffer, *combine) = (Buffer::EMPTY, None),
             Operation::Task(None) => {}
-            other => *other = Operation::Promise,
+            other => outcome.error = outcome.error.or(other.end()),
         }
         mem::forget(mem::replace(&mut slot.operation, Operation::Done(outcome)));
         (self.incomplete, self.completions) = (self.incomplete - 1, self.completions + 1);

@@ -75,6 +75,8 @@ settings! {
         "Whether a reduction gives the same bits wherever its ranks are placed.";
     Transport "TUTTI_TRANSPORT" Choice(&["auto", "shm", "tcp", "ofi", "shm+tcp"]), 0, true,
         "How ranks reach each other. With auto: shared memory on a host, and between hosts libfabric if it has RDMA, or TCP.";
+    Gpu "TUTTI_GPU" Choice(&["staged", "pinned", "kernels", "ipc"]), 0, true,
+        "How data in GPU memory may travel. Each choice adds to those before it, and none has yet run on a real GPU.";
     Interfaces "TUTTI_INTERFACES" Text("names and subnets, such as ib0,10.1.0.0/16"), 0, false,
         "The only network interfaces that TCP may use.";
     HostTimeout "TUTTI_HOST_TIMEOUT" Seconds(86_400), 30, false,

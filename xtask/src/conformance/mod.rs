@@ -10,6 +10,7 @@ mod mpich;
 use anyhow::{Context, Result, ensure};
 use tutti_job::{Abi, Installation};
 
+pub(crate) use self::mpi4py::REQUIREMENT as MPI4PY;
 use self::mpich::Vendor;
 use crate::install::stage;
 use crate::tally::{Tally, Verdict};

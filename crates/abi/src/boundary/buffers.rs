@@ -1,6 +1,6 @@
 //! Arguments that describe typed memory. They are checked when used, since many matter on some ranks only.
 
-use tutti_datatype::{Buffer, Datatype};
+use tutti_datatype::{Buffer, Datatype, device};
 use tutti_engine::coll::Blocks;
 
 use super::sections::{self, Place};
@@ -76,7 +76,7 @@ impl Typed {
     #[inline(always)]
     pub fn items(self, count: usize) -> Result<Buffer> {
         match dense_size(self.datatype.1) {
-            Some(size) if count < 1 << 57 && is_real(self.base.1 as usize) => {
+            Some(size) if count < 1 << 57 && is_real(self.base.1 as usize) && !device::may_be_in_use() => {
                 // SAFETY: the caller's memory.
                 Ok(unsafe { Buffer::from_bytes(self.base.1, count * size) })
             }

@@ -313,7 +313,7 @@ impl Address {
             return place.items(self.0.0, len, Datatype::predefined(Predefined::Byte));
         }
         // SAFETY: the caller's pointer.
-        Ok(unsafe { Buffer::from_bytes(self.0.1.cast(), len) })
+        Ok(unsafe { Buffer::from_items(self.0.1.cast(), len, Datatype::predefined(Predefined::Byte)) }?)
     }
 
     pub fn string(self) -> Result<Vec<u8>> {

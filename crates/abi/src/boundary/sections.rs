@@ -107,7 +107,9 @@ impl Place {
             datatype.strides(self.offset, 0..len, usize::MAX).into_iter().flat_map(in_memory).collect();
         let (lowest, extent) = (self.layout.true_lower_bound(), self.layout.true_extent() as usize);
         // SAFETY: the promise made for the section, of which alone the view is narrowed to parts.
-        let whole = unsafe { Buffer::from_bytes(self.first.wrapping_offset(lowest), extent) };
+        let whole = unsafe {
+            Buffer::from_items(self.first.wrapping_offset(lowest), extent, Datatype::predefined(Predefined::Byte))
+        }?;
         Ok(whole.select(lowest, &strides).expect("the strides are the section's"))
     }
 }

@@ -181,8 +181,7 @@ pub fn reduce_scatter(send: Typed, recv: Typed, counts: Unsized, op: Reduction, 
 }
 
 pub fn reduce_local(left: Buffer, right: Buffer, op: Reduction) -> Result<()> {
-    op.reducer()?.reduce_local(&apart(left, &right)?, &right);
-    Ok(())
+    Ok(op.reducer()?.reduce_local(&apart(left, &right)?, &right)?)
 }
 
 pub fn op_create(language: Language, function: Address, commutes: bool, op: Out) -> Result<()> {

@@ -166,6 +166,10 @@ pub fn free_mem(base: Address) -> Result<()> {
     Ok(())
 }
 
+pub fn query_cuda_support() -> i32 {
+    tutti_datatype::device::is_available().into()
+}
+
 pub fn no_accelerator() -> i32 {
     0
 }

@@ -162,7 +162,8 @@ fn accumulate_there(
                 require_alike(basis_of(given)?, basis)?;
             }
             if operand.starts_with(&result) {
-                operand = copy.insert(Scratch::copy_of(&operand)).view();
+                let view = copy.insert(Scratch::copy_of(&operand)).view();
+                std::mem::replace(&mut operand, view).confirm()?;
             }
             Ok(Access { change: change_for(op, basis)?, atomic: Some(basis), operand, result })
         },
@@ -256,8 +257,10 @@ pub fn compare_and_swap(
     };
     crate::boundary::with_room(&mut both[..2 * size], |both| {
         There { rank, displacement, count: 1, datatype }.start(win, Out::IGNORED, |_| {
-            both.write(0, &value.items(1)?);
-            both.write(size, &expected.items(1)?);
+            for (at, item) in [(0, value.items(1)?), (size, expected.items(1)?)] {
+                both.write(at, &item);
+                item.confirm()?;
+            }
             Ok(Access {
                 change: Change::ReplaceIfEqual,
                 atomic: Some(basis),

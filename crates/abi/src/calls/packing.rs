@@ -16,16 +16,19 @@ fn advance(memory: Address, size: impl Value, position: Out, len: usize) -> Resu
     Ok(part)
 }
 
+fn copy(source: &Buffer, target: &Buffer) -> Result<()> {
+    target.write(0, source);
+    Ok(source.confirm().and(target.confirm())?)
+}
+
 pub fn pack(items: Items, memory: Address, size: usize, position: Out, _: &Comm) -> Result<()> {
     let items = items.buffer()?;
-    advance(memory, size, position, items.len())?.write(0, &items);
-    Ok(())
+    copy(&items, &advance(memory, size, position, items.len())?)
 }
 
 pub fn unpack(memory: Address, size: usize, position: Out, items: Items, _: &Comm) -> Result<()> {
     let items = items.buffer()?;
-    advance(memory, size, position, items.len())?.read(0, &items);
-    Ok(())
+    copy(&advance(memory, size, position, items.len())?, &items)
 }
 
 fn bytes_for(count: usize, each: usize) -> Result<usize> {
@@ -51,15 +54,17 @@ fn check_representation(name: &[u8]) -> Result<()> {
 pub fn pack_external(representation: &[u8], items: Items, memory: Address, size: i64, position: Out) -> Result<()> {
     check_representation(representation)?;
     let external = items.typed.datatype()?.to_external(&items.buffer()?)?;
-    advance(memory, size, position, external.len())?.write_bytes(0, &external);
-    Ok(())
+    let room = advance(memory, size, position, external.len())?;
+    room.write_bytes(0, &external);
+    Ok(room.confirm()?)
 }
 
 pub fn unpack_external(representation: &[u8], memory: Address, size: i64, position: Out, items: Items) -> Result<()> {
     check_representation(representation)?;
     let (datatype, buffer) = (items.typed.datatype()?, items.buffer()?);
     let external = advance(memory, size, position, bytes_for(items.count()?, datatype.external_size())?)?;
-    Ok(datatype.read_external(&external.to_vec(), &buffer)?)
+    datatype.read_external(&external.to_vec(), &buffer)?;
+    Ok(external.confirm()?)
 }
 
 pub fn pack_external_size(representation: &[u8], count: usize, datatype: &Type, size: Out) -> Result<()> {

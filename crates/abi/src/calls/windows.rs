@@ -48,7 +48,7 @@ fn create(comm: &Comm, memory: Result<Memory>, flavor: i64, unit: i64, hints: Hi
     })?;
     let space = Space::create(comm, memory, unit as usize)?;
     let own = space.part_of(comm.rank()).0;
-    let (base, size) = own.map_or((0, 0), |own| (own.contiguous().map_or(0, |base| base as usize), own.len() as isize));
+    let (base, size) = own.map_or((0, 0), |own| (own.address().map_or(0, |base| base as usize), own.len() as isize));
     let kept = HINTS.into_iter().collect();
     keep_hints(&kept, &HINTS, hints);
     let window = WindowObject {
@@ -127,6 +127,7 @@ pub fn win_shared_query(win: &Win, rank: i64, size: Out, unit: Out, base: Out) -
         members.check_rank("rank", rank)?
     };
     let (part, part_unit) = space.part_of(rank);
+    let part = part.filter(|part| !part.is_on_device());
     size.set(part.as_ref().map_or(0, |part| part.len()));
     unit.set(part_unit);
     base.answer(part.and_then(|part| part.contiguous()).map_or(0, |base| base as usize))

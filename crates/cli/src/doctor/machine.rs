@@ -19,7 +19,7 @@ pub fn rows() -> [Row; 5] {
         ("PMIx", pmix().unwrap_or_else(|error| format!("none, which only `srun --mpi=pmix` needs ({error})"))),
         ("libfabric", libfabric().unwrap_or_else(|error| format!("none, so hosts talk by TCP ({error})"))),
         ("RDMA devices", listed(rdma_devices())),
-        ("GPUs", format!("{}; Tutti has no GPU support yet, so buffers must be in host memory", listed(gpus()))),
+        ("GPUs", format!("{}; buffers may be in CUDA memory, but in no other GPU memory", listed(gpus()))),
     ]
 }
 

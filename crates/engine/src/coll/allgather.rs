@@ -3,7 +3,7 @@ use tutti_datatype::Buffer;
 use super::layered::leaders;
 use super::team::Pairwise;
 use super::tree::Tree;
-use super::{Algorithm, Blocks, Call, Collective, Kind, Name, Signature, Team, alltoall, bcast};
+use super::{Algorithm, Blocks, Call, Collective, Confirmed, Kind, Name, Signature, Team, alltoall, bcast};
 
 pub struct Allgather {
     pub own: Buffer,
@@ -14,6 +14,10 @@ impl Collective for Allgather {
     #[inline(always)]
     fn signature(&self) -> Signature {
         Signature::new(Name::Allgather)
+    }
+
+    fn confirm(&self) -> Confirmed {
+        self.own.confirm().and(self.all.confirm())
     }
 
     #[inline(always)]

@@ -8,12 +8,15 @@ use super::layered::{lanes, leaders};
 use super::reducer::Operands;
 use super::tree::Tree;
 use super::{
-    Algorithm, Blocks, Call, Collective, Kind, Name, Reducer, Signature, Team, allgather, bcast, reduce, reduce_scatter,
+    Algorithm, Blocks, Call, Collective, Confirmed, Kind, Name, Reducer, Signature, Team, allgather, bcast, reduce,
+    reduce_scatter,
 };
 use crate::protocol::Side;
 
 /// A long vector is split in rounds of this much for each member, so that a part is still in cache when it is sent on.
 const PART_BYTES: usize = 128 << 10;
+/// Between devices, a shorter part would take less time than its handshake.
+const DEVICE_PART_BYTES: usize = 32 << 20;
 
 pub struct Allreduce {
     pub input: Buffer,
@@ -27,6 +30,10 @@ impl Collective for Allreduce {
         Signature::new(Name::Allreduce).reducing(&self.reducer)
     }
 
+    fn confirm(&self) -> Confirmed {
+        self.input.confirm().and(self.output.confirm())
+    }
+
     #[inline(always)]
     fn within(&self, team: &mut Team<'_>) -> impl Future<Output = ()> {
         #[inline(always)]
@@ -34,7 +41,7 @@ impl Collective for Allreduce {
             if self.input.is_empty() || team.size() == 1 {
                 return self.output.write(0, &self.input);
             }
-            let operands = Operands::stage(team, &self.input, &self.output);
+            let operands = Operands::stage(team, &self.input, &self.output, &self.reducer);
             allreduce(team, &operands.input, &operands.output, &self.reducer).await;
             operands.unstage(&self.output);
         }
@@ -49,7 +56,7 @@ impl Collective for Allreduce {
     }
 }
 
-/// The operands are contiguous and not empty, and there are several members.
+/// The operands are staged and not empty, and there are several members.
 #[inline(always)]
 pub(super) fn allreduce(
     team: &mut Team<'_>,
@@ -199,7 +206,8 @@ async fn halving(team: &mut Team<'_>, fold: Fold, input: &Buffer, output: &Buffe
 
 /// A reduce-scatter, then an allgather. No member idles, whatever their number.
 async fn split(team: &mut Team<'_>, input: &Buffer, output: &Buffer, reducer: &Reducer) {
-    let round = team.size() * (PART_BYTES / reducer.unit()).max(1) * reducer.unit();
+    let part = if team.may_link_devices() { DEVICE_PART_BYTES } else { PART_BYTES };
+    let round = team.size() * (part / reducer.unit()).max(1) * reducer.unit();
     for at in (0..input.len()).step_by(round) {
         let len = round.min(input.len() - at);
         let [inputs, outputs] =

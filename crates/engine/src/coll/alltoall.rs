@@ -1,6 +1,6 @@
 use super::layered::relay::{self, Flow, RELAYED_BYTES};
 use super::team::Pairwise;
-use super::{Algorithm, Blocks, Call, Collective, Kind, Name, Signature, Team};
+use super::{Algorithm, Blocks, Call, Collective, Confirmed, Kind, Name, Signature, Team};
 use crate::Scratch;
 
 pub struct Alltoall {
@@ -13,6 +13,10 @@ impl Collective for Alltoall {
     #[inline(always)]
     fn signature(&self) -> Signature {
         Signature::new(Name::Alltoall)
+    }
+
+    fn confirm(&self) -> Confirmed {
+        self.send.as_ref().map_or(Ok(()), Blocks::confirm).and(self.recv.confirm())
     }
 
     #[inline(always)]

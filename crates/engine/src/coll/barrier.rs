@@ -2,7 +2,7 @@ use tutti_datatype::Buffer;
 
 use super::layered::leaders;
 use super::tree::Tree;
-use super::{Algorithm, Call, Collective, Kind, Name, Signature, Team, bcast};
+use super::{Algorithm, Call, Collective, Confirmed, Kind, Name, Signature, Team, bcast};
 
 const SIGNAL: &Buffer = &Buffer::EMPTY;
 
@@ -12,6 +12,10 @@ impl Collective for Barrier {
     #[inline(always)]
     fn signature(&self) -> Signature {
         Signature::new(Name::Barrier)
+    }
+
+    fn confirm(&self) -> Confirmed {
+        Ok(())
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@ use tutti_datatype::Buffer;
 
 use super::layered::{lanes, leaders};
 use super::tree::Tree;
-use super::{Algorithm, Blocks, Call, Collective, Kind, Name, Root, Signature, Team, allgather, gather};
+use super::{Algorithm, Blocks, Call, Collective, Confirmed, Kind, Name, Root, Signature, Team, allgather, gather};
 
 pub struct Bcast {
     pub data: Buffer,
@@ -13,6 +13,10 @@ impl Collective for Bcast {
     #[inline(always)]
     fn signature(&self) -> Signature {
         Signature::new(Name::Bcast).rooted(self.root)
+    }
+
+    fn confirm(&self) -> Confirmed {
+        self.data.confirm()
     }
 
     #[inline(always)]

@@ -1,5 +1,7 @@
 use tutti_datatype::Buffer;
 
+use super::Confirmed;
+
 /// A piece of data for each member.
 #[derive(Clone, Debug)]
 pub enum Blocks {
@@ -47,6 +49,13 @@ impl Blocks {
     #[inline(always)]
     pub(crate) fn is_listed(&self) -> bool {
         matches!(self, Self::Listed(_))
+    }
+
+    pub(crate) fn confirm(&self) -> Confirmed {
+        match self {
+            Self::Even { all, .. } | Self::Same(all) => all.confirm(),
+            Self::Listed(blocks) => blocks.iter().map(Buffer::confirm).fold(Ok(()), Result::and),
+        }
     }
 
     /// The bytes of the blocks of `members`.

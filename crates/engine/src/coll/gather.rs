@@ -4,7 +4,7 @@ use tutti_datatype::Buffer;
 
 use super::layered::relay::{self, Flow};
 use super::tree::Tree;
-use super::{Algorithm, Blocks, Call, Collective, Kind, Name, Root, Signature, Team};
+use super::{Algorithm, Blocks, Call, Collective, Confirmed, Kind, Name, Root, Signature, Team};
 
 pub struct Gather {
     pub own: Buffer,
@@ -41,6 +41,10 @@ impl Collective for Gather {
         Signature::new(if self.varying { Name::Gatherv } else { Name::Gather }).rooted(self.root)
     }
 
+    fn confirm(&self) -> Confirmed {
+        self.own.confirm().and(self.all.confirm())
+    }
+
     #[inline(always)]
     fn within(&self, team: &mut Team<'_>) -> impl Future<Output = ()> {
         #[inline(always)]
@@ -70,6 +74,10 @@ impl Collective for Scatter {
     #[inline(always)]
     fn signature(&self) -> Signature {
         Signature::new(if self.0.varying { Name::Scatterv } else { Name::Scatter }).rooted(self.0.root)
+    }
+
+    fn confirm(&self) -> Confirmed {
+        self.0.confirm()
     }
 
     #[inline(always)]

@@ -32,6 +32,8 @@ mod words;
 
 use std::sync::{Arc, OnceLock};
 
+use tutti_datatype::device;
+
 pub use self::allgather::Allgather;
 pub use self::allreduce::Allreduce;
 pub use self::alltoall::Alltoall;
@@ -51,11 +53,16 @@ pub(crate) use self::signature::{Name, RecentCalls};
 pub use self::team::Team;
 pub(crate) use self::{allgather::allgather, bcast::bcast};
 use crate::envelope::Channel;
-use crate::{Comm, Request, Result};
+use crate::{Comm, Error, Request, Result};
+
+pub type Confirmed = std::result::Result<(), device::Failure>;
 
 /// One collective call, with its arguments.
 pub trait Collective: Send + Sync + 'static {
     fn signature(&self) -> Signature;
+
+    /// Takes any failure that a device has had with the call's buffers.
+    fn confirm(&self) -> Confirmed;
 
     /// Carries it out on an intracommunicator.
     fn within(&self, team: &mut Team<'_>) -> impl Future<Output = ()> + Send;
@@ -91,6 +98,12 @@ impl Root {
 /// A persistent collective: each call starts it again.
 pub type Planned = Box<dyn Fn() -> Request + Send + Sync>;
 
+/// A team hears of failures in its messages, but not of those in the copies that a member makes by itself.
+#[inline(always)]
+fn confirmed(call: &impl Collective, finished: Result<()>) -> Result<()> {
+    if device::may_be_in_use() { finished.and(call.confirm().map_err(Error::from)) } else { finished }
+}
+
 impl Comm {
     #[inline(always)]
     pub fn is_root(&self, root: Root) -> bool {
@@ -108,7 +121,7 @@ impl Comm {
         let mut team = self.local_team(channel, tag).signed(signature);
         self.hierarchy.as_ref().inspect(|hierarchy| _ = team.enter(self.circle(hierarchy)));
         self.engine.block_on(call.within(&mut team));
-        self.engine.block_on(team.finish())?;
+        confirmed(call, self.engine.block_on(team.finish()))?;
         if is_time_to_check { self.check_for_leftovers(tag) } else { Ok(()) }
     }
 
@@ -150,7 +163,7 @@ impl Comm {
             team.enter(hierarchy.circle(self.group(), self.rank()));
         }
         call.within(&mut team).await;
-        team.finish().await
+        confirmed(call, team.finish().await)
     }
 
     /// Works out the hierarchy at the first collective call. Under another launcher, that means waiting until the members
@@ -187,7 +200,7 @@ impl Comm {
             let teams = [self.local_team(channel, tag), self.remote_team(channel, tag)];
             let [mut local, mut remote] = teams.map(|team| team.signed(call.signature().name_alone()));
             call.across(&mut local, &mut remote).await;
-            local.finish().await.and(remote.finish().await)
+            confirmed(call, local.finish().await.and(remote.finish().await))
         })
     }
 

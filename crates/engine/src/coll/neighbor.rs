@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{Blocks, Collective, Name, Signature, Team};
+use super::{Blocks, Collective, Confirmed, Name, Signature, Team};
 use crate::topology::{Form, Topology};
 use crate::{Comm, Fault, Result};
 
@@ -32,6 +32,10 @@ impl Collective for NeighborExchange {
     #[inline(always)]
     fn signature(&self) -> Signature {
         Signature::new(Name::Neighbors)
+    }
+
+    fn confirm(&self) -> Confirmed {
+        self.send.confirm().and(self.recv.confirm())
     }
 
     #[inline(always)]

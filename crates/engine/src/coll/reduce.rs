@@ -3,7 +3,9 @@ use tutti_datatype::Buffer;
 use super::layered::{lanes, leaders};
 use super::reducer::Operands;
 use super::tree::Tree;
-use super::{Algorithm, Blocks, Call, Collective, Kind, Name, Reducer, Root, Signature, Team, gather, reduce_scatter};
+use super::{
+    Algorithm, Blocks, Call, Collective, Confirmed, Kind, Name, Reducer, Root, Signature, Team, gather, reduce_scatter,
+};
 use crate::protocol::Side;
 
 pub struct Reduce {
@@ -27,12 +29,16 @@ impl Collective for Reduce {
         Signature::new(Name::Reduce).rooted(self.root).reducing(&self.reducer)
     }
 
+    fn confirm(&self) -> Confirmed {
+        self.input.confirm().and(self.output.confirm())
+    }
+
     #[inline(always)]
     fn within(&self, team: &mut Team<'_>) -> impl Future<Output = ()> {
         #[inline(always)]
         async move {
             if !self.input.is_empty() {
-                let operands = Operands::stage(team, &self.input, &self.output);
+                let operands = Operands::stage(team, &self.input, &self.output, &self.reducer);
                 reduce(team, &operands.input, &operands.output, &self.reducer, self.root.rank()).await;
                 operands.unstage(&self.output);
             }
@@ -65,7 +71,7 @@ pub(super) async fn for_other_group(
     }
 }
 
-/// Here and below, the operands are contiguous and not empty, and `output` is used at the root only.
+/// Here and below, the operands are staged and not empty, and `output` is used at the root only.
 #[inline(always)]
 pub(super) fn reduce(
     team: &mut Team<'_>,

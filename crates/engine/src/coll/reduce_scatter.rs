@@ -3,7 +3,7 @@ use tutti_datatype::Buffer;
 use super::layered::leaders;
 use super::reducer::Operands;
 use super::team::Pairwise;
-use super::{Algorithm, Blocks, Call, Collective, Kind, Name, Reducer, Signature, Team, gather, reduce};
+use super::{Algorithm, Blocks, Call, Collective, Confirmed, Kind, Name, Reducer, Signature, Team, gather, reduce};
 use crate::protocol::Side;
 
 pub struct ReduceScatter {
@@ -42,6 +42,10 @@ impl Collective for ReduceScatter {
         Signature::new(Name::ReduceScatter).reducing(&self.reducer)
     }
 
+    fn confirm(&self) -> Confirmed {
+        self.input.confirm().and(self.output.confirm())
+    }
+
     #[inline(always)]
     fn within(&self, team: &mut Team<'_>) -> impl Future<Output = ()> {
         #[inline(always)]
@@ -49,7 +53,7 @@ impl Collective for ReduceScatter {
             if self.input.is_empty() {
                 return;
             }
-            let Operands { input, mut output } = Operands::stage(team, &self.input, &self.output);
+            let Operands { input, mut output } = Operands::stage(team, &self.input, &self.output, &self.reducer);
             if output.starts_with(&input) {
                 output = team.scratch(output.len());
             }

@@ -3,8 +3,8 @@ use std::sync::Arc;
 use tutti_datatype::{Buffer, Kernel, Op, Predefined};
 
 use super::Team;
-use crate::Scratch;
 use crate::protocol::Side;
+use crate::{Result, Scratch};
 
 /// A reduction that the program defined. It is called with no lock held.
 pub trait UserOp: Send + Sync {
@@ -52,7 +52,7 @@ impl Reducer {
         }
     }
 
-    /// Sets `right` to `left op right`. Both are contiguous.
+    /// Sets `right` to `left op right`. Both are staged.
     pub(crate) fn apply(&self, left: &Buffer, right: &Buffer) {
         match self {
             Self::Builtin(kernel) => kernel.apply(left, right, right),
@@ -61,7 +61,7 @@ impl Reducer {
         }
     }
 
-    /// Sets `left` to `left op right`. Both are contiguous.
+    /// Sets `left` to `left op right`. Both are staged.
     #[inline]
     pub(crate) fn extend(&self, left: &Buffer, right: &Buffer) {
         match self {
@@ -86,19 +86,26 @@ impl Reducer {
     }
 
     /// `MPI_Reduce_local`: sets `right` to `left op right`, whatever their layout.
-    pub fn reduce_local(&self, left: &Buffer, right: &Buffer) {
-        let packed = |buffer: &Buffer| buffer.contiguous().is_none().then(|| Scratch::copy_of(buffer));
-        match (packed(left), packed(right)) {
-            (Some(packed_left), Some(packed_right)) => {
-                self.apply(&packed_left.view(), &packed_right.view());
-                right.write(0, &packed_right.view());
-            }
-            _ => self.apply(left, right),
+    pub fn reduce_local(&self, left: &Buffer, right: &Buffer) -> Result<()> {
+        if matches!(self, Self::Builtin(_)) || left.contiguous().and(right.contiguous()).is_some() {
+            self.apply(left, right);
+        } else {
+            let [packed_left, packed_right] = [left, right].map(Scratch::copy_of);
+            self.apply(&packed_left.view(), &packed_right.view());
+            right.write(0, &packed_right.view());
         }
+        Ok(left.confirm().and(right.confirm())?)
+    }
+
+    /// Whether `operand` is best used where it is.
+    #[inline(always)]
+    fn suits(&self, operand: &Buffer) -> bool {
+        operand.contiguous().is_some() || matches!(self, Self::Builtin(kernel) if kernel.runs_beside(&operand.clone()))
     }
 }
 
-/// A reduction's operands as contiguous views, which are copies where the user's data has gaps.
+/// A reduction's operands as views without gaps. They are copies on the host where the user's data has gaps, or is on a
+/// device that won't do the reduction.
 pub(super) struct Operands {
     pub input: Buffer,
     pub output: Buffer,
@@ -106,10 +113,10 @@ pub(super) struct Operands {
 
 impl Operands {
     #[inline(always)]
-    pub fn stage(team: &mut Team<'_>, input: &Buffer, output: &Buffer) -> Self {
+    pub fn stage(team: &mut Team<'_>, input: &Buffer, output: &Buffer, reducer: &Reducer) -> Self {
         Self {
-            input: if input.contiguous().is_some() { input.clone() } else { team.copy_of(input) },
-            output: if output.contiguous().is_some() { output.clone() } else { team.scratch(output.len()) },
+            input: if reducer.suits(input) { input.clone() } else { team.copy_of(input) },
+            output: if reducer.suits(output) { output.clone() } else { team.scratch(output.len()) },
         }
     }
 

@@ -1,7 +1,7 @@
 use tutti_datatype::Buffer;
 
 use super::reducer::Operands;
-use super::{Algorithm, Call, Collective, Kind, Name, Reducer, Signature, Team};
+use super::{Algorithm, Call, Collective, Confirmed, Kind, Name, Reducer, Signature, Team};
 use crate::protocol::Side;
 
 /// The chain passes on pieces this long, so that all members work at once.
@@ -22,6 +22,10 @@ impl Collective for Scan {
         Signature::new(if self.exclusive { Name::Exscan } else { Name::Scan }).reducing(&self.reducer)
     }
 
+    fn confirm(&self) -> Confirmed {
+        self.input.confirm().and(self.output.confirm())
+    }
+
     #[inline(always)]
     fn within(&self, team: &mut Team<'_>) -> impl Future<Output = ()> {
         #[inline(always)]
@@ -29,7 +33,7 @@ impl Collective for Scan {
             if self.input.is_empty() {
                 return;
             }
-            let operands = Operands::stage(team, &self.input, &self.output);
+            let operands = Operands::stage(team, &self.input, &self.output, &self.reducer);
             let (mut input, output, rank) = (&operands.input, &operands.output, team.rank());
             // An exclusive scan is an inclusive one of inputs that have moved up by one member.
             if self.exclusive {

@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::task::{self, Poll, ready};
 
 use smallvec::SmallVec;
+use tutti_datatype::device::Paths;
 use tutti_datatype::{Buffer, Kernel};
 use tutti_transport::Peer;
 
@@ -103,6 +104,11 @@ impl<'a> Team<'a> {
     #[inline(always)]
     pub(crate) fn is_crowded(&self) -> bool {
         self.circle.reach == Reach::CrowdedHost
+    }
+
+    /// Whether a long message may go from one member's device to another's. All members know this alike.
+    pub(crate) fn may_link_devices(&self) -> bool {
+        self.engine.device_paths == Paths::Ipc
     }
 
     #[inline(always)]
@@ -250,6 +256,7 @@ impl<'a> Team<'a> {
         match error.as_deref() {
             None => self.check_length(status.source & !BY_PROCESS, status.bytes, expected),
             Some(&Fault::Truncated { sent, .. }) => self.on_mismatch(status.source & !BY_PROCESS, sent, expected),
+            Some(Fault::Device(_)) => self.error = self.error.take().or(error),
             Some(_) => self.error = error,
         }
         Poll::Ready(())
@@ -290,7 +297,7 @@ impl<'a> Team<'a> {
 
     /// Whether what has been received may be garbage.
     pub(crate) fn has_lost_a_member(&self) -> bool {
-        self.error.as_deref().is_some_and(|fault| !matches!(fault, Fault::Mismatch { .. }))
+        self.error.as_deref().is_some_and(|fault| !matches!(fault, Fault::Mismatch { .. } | Fault::Device(_)))
     }
 
     /// Copies this member's own block, as a message to itself would.

@@ -46,6 +46,7 @@ fn runs(strides: &[Stride], packed: &Buffer) -> impl Iterator<Item = (u64, Buffe
 pub fn write(disk: &Disk, view: &View, range: Range<usize>, data: &Buffer) -> Result<usize> {
     in_parts(view, range, data, |strides, part| {
         let copy = part.contiguous().is_none().then(|| Scratch::copy_of(&part));
+        part.confirm()?;
         let packed = copy.as_ref().map_or(part, Scratch::view);
         runs(strides, &packed).try_for_each(|(offset, run)| disk.write(offset, &run)).map(|()| packed.len())
     })

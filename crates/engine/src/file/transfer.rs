@@ -127,7 +127,9 @@ impl File {
         let len = range.as_ref().map_or(0, Range::len);
         let Payload::Converted(items) = payload else {
             let data = if let Payload::Native(data) = payload { data.slice(0, len) } else { Buffer::EMPTY };
-            return self.move_bytes(transfer, range, &data, comm).map(|done| (done, done));
+            let done = self.move_bytes(transfer, range, &data, comm)?;
+            data.confirm()?;
+            return Ok((done, done));
         };
         let stored = Scratch::new(len);
         let convert = |len| {

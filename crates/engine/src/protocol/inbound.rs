@@ -4,7 +4,9 @@ use tutti_datatype::Buffer;
 use tutti_job::settings::Setting;
 use tutti_transport::{Header, Landing, Peer};
 
-use super::{CANCELLED, GO, HAS_LANDING, Opening, PAUSE, RECORD_BYTES, RESUME, Sink, State, WHOLE};
+use super::{
+    CANCELLED, Conveyor, GO, HAS_LANDING, HAS_TAKEN_OFFER, Opening, PAUSE, RECORD_BYTES, RESUME, Sink, State, WHOLE,
+};
 use crate::envelope::{Envelope, Pattern};
 use crate::request::{Operation, Request, Requests, Status};
 use crate::{Error, Scratch, pacing};
@@ -73,7 +75,7 @@ impl State {
             pacing::pause();
         };
         let (envelope, data) = (Envelope::arriving(frame.header().words, frame.from()), frame.payload());
-        if frame.header().kind != WHOLE || !pattern.accepts(envelope) || data.len() > sink.buffer.len() {
+        if frame.header().kind != WHOLE || !pattern.accepts(envelope) || !sink.surely_takes(data.len()) {
             return Watched::Other;
         }
         sink.put(0, &data);
@@ -158,7 +160,7 @@ impl State {
     fn fill(&mut self, index: u32, status: Status, at: usize, data: &Buffer) {
         let sink = sink_of(&mut self.requests, index);
         sink.put(at, data);
-        if status.bytes <= sink.buffer.len() {
+        if sink.surely_takes(status.bytes) {
             self.requests.complete(index, status.into());
         } else {
             let outcome = sink.outcome(status);
@@ -206,9 +208,12 @@ impl State {
             return self.requests.complete(index, Err(self.loss_of(from)).into());
         }
         if from == self.me {
-            let data = self.finish_send_to_self(opening.id);
             self.transport.wake_self();
-            return self.fill(index, status, 0, &data);
+            return self.finish_send_to_self(opening.id, |state, data| state.fill(index, status, 0, data));
+        }
+        if opening.has_offer && self.take_offer(index, from, status, opening.id) {
+            let words = [u64::from(opening.id) | HAS_TAKEN_OFFER, 0, 0];
+            return self.signal(from, Header { kind: GO, words }, &Buffer::EMPTY);
         }
         let (Sink { buffer, combine }, rest) = (sink_of(&mut self.requests, index), opening.total - opening.eager);
         let can_land = rest >= LEAST_LANDING && combine.is_none() && opening.total <= buffer.len();
@@ -224,14 +229,36 @@ impl State {
         if start.len() == opening.total {
             return self.fill(index, status, 0, start);
         }
+        let sink = sink_of(&mut self.requests, index);
         if !start.is_empty() {
-            sink_of(&mut self.requests, index).put(0, start);
+            sink.put(0, start);
+        }
+        if sink.involves_device() && opening.total <= sink.buffer.len() {
+            self.conveyors_in.insert((from, opening.id), Conveyor::new(&sink.buffer));
         }
         self.inflows.insert((from, opening.id), Inflow::Receive { index, status, landing });
     }
 
+    /// Completes a receive with data from the sender's device, if its own can reach that.
+    fn take_offer(&mut self, index: u32, from: Peer, status: Status, id: u32) -> bool {
+        let offer = self.offers.remove(&(from, id)).expect("it came with the opening");
+        let room = sink_of(&mut self.requests, index).buffer.clone();
+        let is_taken = offer.read(from, status.bytes, &room, |data| self.fill(index, status, 0, data)).is_some();
+        self.counters.gpu_ipc_receives += u64::from(is_taken);
+        is_taken
+    }
+
     pub(super) fn on_data(&mut self, from: Peer, id: u32, at: usize, data: &Buffer) {
         match self.inflows[&(from, id)] {
+            Inflow::Receive { index, status, .. } if let Some(conveyor) = self.conveyors_in.get_mut(&(from, id)) => {
+                let sink = sink_of(&mut self.requests, index);
+                conveyor.put(sink, at, data);
+                if at + data.len() == status.bytes {
+                    conveyor.pass_on(sink);
+                    self.conveyors_in.remove(&(from, id));
+                    self.on_data(from, id, status.bytes, &Buffer::EMPTY);
+                }
+            }
             Inflow::Receive { index, status, .. } if at + data.len() < status.bytes => {
                 sink_of(&mut self.requests, index).put(at, data);
             }
@@ -271,6 +298,7 @@ impl State {
 
     /// Ends the receives of what a peer that has gone had yet to send.
     pub(super) fn drop_inflows(&mut self, peer: Peer, loss: &Error) {
+        self.conveyors_in.retain(|&(from, _), _| from != peer);
         for (_, inflow) in self.inflows.extract_if(|&(from, _), _| from == peer) {
             if let Inflow::Receive { index, landing, .. } = inflow {
                 landing.inspect(|&landing| self.transport.withdraw(peer, landing));

@@ -6,7 +6,9 @@
 //! until `RESUME` they send bare openings.
 //!
 //! Over a network, `GO` may name a landing. The sender then puts the rest of the data there, and says it has `LANDED`.
+//! On a host, an opening may offer data that is on a device. A receiver that reads it from there says so in its `GO`.
 
+mod conveyor;
 mod faults;
 mod inbound;
 mod labels;
@@ -19,11 +21,13 @@ use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use tutti_datatype::device::Offer;
 use tutti_job::record::Traffic;
 use tutti_job::settings::Settings;
 use tutti_job::{Job, Roster};
 use tutti_transport::{COPIED, Contact, Frame, GREETING, Header, MOVED, PUT_DONE, Peer, Tie, Transport};
 
+use self::conveyor::Conveyor;
 use self::faults::Faults;
 pub(crate) use self::faults::Health;
 pub(crate) use self::inbound::Watched;
@@ -31,7 +35,7 @@ use self::inbound::{Arrival, Inflow};
 pub use self::labels::Inspector;
 use self::labels::Labels;
 use self::one_sided::OneSided;
-pub(crate) use self::one_sided::{Command, MOST_STRIDES};
+pub(crate) use self::one_sided::{Command, MOST_STRIDES, Mishap};
 use self::outbound::Outbox;
 pub(crate) use self::outbound::{SHORT, Sending};
 pub(crate) use self::pending::Pending;
@@ -44,13 +48,14 @@ use crate::slab::Slab;
 
 /// The header words are the envelope.
 const WHOLE: u8 = 0;
-/// The header words are the envelope, and the payload is an [`Opening`] and any label.
+/// The header words are the envelope, and the payload is an [`Opening`], any [`Offer`] and any label.
 const OPENING: u8 = 1;
 /// In this and the next four, the first header word is the sender's id for the message. Here the second is an offset.
 const DATA: u8 = 2;
 /// With [`HAS_LANDING`] in the first word, the other two are a landing.
 const GO: u8 = 3;
 const HAS_LANDING: u64 = 1 << 32;
+const HAS_TAKEN_OFFER: u64 = 1 << 33;
 const CANCEL: u8 = 4;
 const CANCELLED: u8 = 5;
 const LANDED: u8 = 6;
@@ -76,19 +81,22 @@ struct Opening {
     eager: usize,
     id: u32,
     wants_go: bool,
+    has_offer: bool,
 }
 
 impl Opening {
     const BYTES: usize = 24;
 
     fn encode(self) -> [u8; Self::BYTES] {
-        let words = [self.total as u64, self.eager as u64, u64::from(self.id) << 1 | u64::from(self.wants_go)];
+        let last = u64::from(self.id) << 2 | u64::from(self.has_offer) << 1 | u64::from(self.wants_go);
+        let words = [self.total as u64, self.eager as u64, last];
         words.map(u64::to_le_bytes).as_flattened().try_into().expect("three words")
     }
 
     fn decode(bytes: [u8; Self::BYTES]) -> Self {
         let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
-        Self { total: word(0) as usize, eager: word(1) as usize, id: (word(2) >> 1) as u32, wants_go: word(2) & 1 != 0 }
+        let [wants_go, has_offer] = [1, 2].map(|bit| word(2) & bit != 0);
+        Self { total: word(0) as usize, eager: word(1) as usize, id: (word(2) >> 2) as u32, wants_go, has_offer }
     }
 }
 
@@ -101,6 +109,7 @@ pub struct Counters {
     pub long_sends: u64,
     /// Only once traffic is counted.
     pub bytes_sent: u64,
+    pub gpu_ipc_receives: u64,
     pub pauses: u64,
     pub sleeps: u64,
     pub incomplete_requests: u64,
@@ -118,6 +127,10 @@ pub(crate) struct State {
     arrivals: Slab<Arrival>,
     /// Where the data of each opened message goes, by its sender and the sender's id.
     inflows: HashMap<(Peer, u32), Inflow>,
+    /// These are for data on a device. The first two have the keys of the inflows.
+    offers: HashMap<(Peer, u32), Offer>,
+    conveyors_in: HashMap<(Peer, u32), Conveyor>,
+    conveyors_out: HashMap<Peer, Conveyor>,
     /// The peers that were asked to pause.
     paused: Vec<Peer>,
     /// By peer, made at first need.
@@ -153,6 +166,9 @@ impl State {
             unexpected: Unexpected::default(),
             arrivals: Slab::default(),
             inflows: HashMap::default(),
+            offers: HashMap::default(),
+            conveyors_in: HashMap::default(),
+            conveyors_out: HashMap::default(),
             paused: Vec::new(),
             outboxes,
             backlog: Vec::new(),
@@ -223,16 +239,22 @@ impl State {
             FAILED => self.on_failed(words),
             OPENING => {
                 let payload = frame.payload();
-                let label = || payload.slice(Opening::BYTES, payload.len() - Opening::BYTES).to_vec();
-                self.on_opening(from, Envelope::arriving(words, from), Opening::decode(payload.read_array(0)), label)
+                let (opening, mut at) = (Opening::decode(payload.read_array(0)), Opening::BYTES);
+                if opening.has_offer {
+                    self.offers.insert((from, opening.id), Offer::decode(payload.read_array(at)));
+                    at += Offer::BYTES;
+                }
+                let label = || payload.slice(at, payload.len() - at).to_vec();
+                self.on_opening(from, Envelope::arriving(words, from), opening, label)
             }
             DATA => self.on_data(from, id, words[1] as usize, &frame.payload()),
+            GO if words[0] & HAS_TAKEN_OFFER != 0 => self.on_offer_taken(from, id),
             GO => self.on_go(from, id, (words[0] & HAS_LANDING != 0).then_some([words[1], words[2]])),
             LANDED => self.on_landed(from, id),
             PUT_DONE => self.requests.complete(id, Status::EMPTY.into()),
             COMMAND => self.on_command(from, words, &frame.payload()),
             ANSWER => self.on_answer(from, &frame.payload()),
-            REFUSAL => self.on_refusal(from, words),
+            REFUSAL => self.on_refusal(from, words, &frame.payload()),
             COPIED => self.on_copied(from, id),
             MOVED | GREETING => {}
             CANCEL => self.on_cancel(from, id),

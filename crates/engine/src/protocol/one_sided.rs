@@ -3,13 +3,15 @@
 //! A `COMMAND` is complete in one frame, and is served as it arrives. Frames keep their order, so accumulates do, and an
 //! `ANSWER` needs no name: it is to the oldest command that awaits one, and shows that all before that are done.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
+use tutti_datatype::device::Failure;
 use tutti_datatype::{Buffer, Kernel, Op, Predefined, Stride};
 use tutti_transport::{Direction, Header, Landing, Peer};
 
 use super::{ANSWER, COMMAND, REFUSAL, SHORT, State};
 use crate::request::Operation;
+use crate::scratch::with_view;
 use crate::window::{Access, Change, Exposure, LockKind};
 use crate::{Engine, Error, HashMap, Request, Scratch, Status};
 
@@ -88,16 +90,23 @@ struct Debt {
 }
 
 enum Awaited {
-    Answer(Buffer),
+    /// The room for it, and the window.
+    Answer(Buffer, u64),
     /// Completes with the answer before it.
     Promise(u32),
+}
+
+/// What has gone wrong with an operation after its call has returned.
+pub enum Mishap {
+    Unattached { peer: Peer, address: isize, bytes: usize },
+    Device(Failure),
 }
 
 #[derive(Default)]
 pub struct OneSided {
     pub windows: HashMap<u64, Exposure>,
-    /// By window: the first target to refuse an operation since the last flush, with its offset and bytes.
-    pub refusals: HashMap<u64, (Peer, isize, usize)>,
+    /// By window: the first since the last flush.
+    pub mishaps: BTreeMap<u64, Mishap>,
     debts: HashMap<Peer, Debt>,
     /// The memory of the latest queue to empty, which saves most flushes an allocation.
     spare: VecDeque<Awaited>,
@@ -142,7 +151,7 @@ impl State {
                 debt.is_unconfirmed = answer.is_none();
                 if let Some(room) = answer {
                     debt.awaited_bytes += room.len() + BYTES_PER_ANSWER;
-                    debt.awaited.push_back(Awaited::Answer(room.clone()));
+                    debt.awaited.push_back(Awaited::Answer(room.clone(), header.words[0]));
                 }
             })
     }
@@ -187,12 +196,18 @@ impl State {
 
     pub(super) fn on_answer(&mut self, from: Peer, data: &Buffer) {
         let debt = self.one_sided.debt(from);
-        let Some(Awaited::Answer(room)) = debt.awaited.pop_front() else { unreachable!("an answer is awaited") };
+        let Some(Awaited::Answer(room, window)) = debt.awaited.pop_front() else {
+            unreachable!("an answer is awaited")
+        };
         debt.awaited_bytes -= room.len() + BYTES_PER_ANSWER;
         room.write(0, data);
+        let confirmed = room.confirm();
         while let Some(&Awaited::Promise(promise)) = debt.awaited.front() {
             debt.awaited.pop_front();
-            self.requests.complete(promise, Status::EMPTY.into());
+            self.requests.complete(promise, confirmed.clone().map_err(Error::from).into());
+        }
+        if let Err(failure) = confirmed {
+            self.one_sided.mishaps.entry(window).or_insert(Mishap::Device(failure));
         }
         self.one_sided.forget_if_paid(from);
     }
@@ -205,8 +220,15 @@ impl State {
         }
     }
 
-    pub(super) fn on_refusal(&mut self, from: Peer, [window, offset, bytes]: [u64; 3]) {
-        self.one_sided.refusals.entry(window).or_insert((from, offset as isize, bytes as usize));
+    /// The payload, if there is one, is what the target's device had to say.
+    pub(super) fn on_refusal(&mut self, from: Peer, [window, offset, bytes]: [u64; 3], failure: &Buffer) {
+        let mishap = if failure.is_empty() {
+            Mishap::Unattached { peer: from, address: offset as isize, bytes: bytes as usize }
+        } else {
+            let (target, failure) = (self.transport.directory().describe(from), failure.to_vec());
+            Mishap::Device(Failure(format!("at the target, {target}, {}", String::from_utf8_lossy(&failure)).into()))
+        };
+        self.one_sided.mishaps.entry(window).or_insert(mishap);
     }
 }
 
@@ -233,7 +255,7 @@ impl Engine {
 impl State {
     pub fn close_window(&mut self, window: u64) {
         self.one_sided.windows.remove(&window);
-        self.one_sided.refusals.remove(&window);
+        self.one_sided.mishaps.remove(&window);
         self.transport.close_region(window);
     }
 
@@ -242,22 +264,29 @@ impl State {
         let kind = if last == LockKind::Shared as u64 { LockKind::Shared } else { LockKind::Exclusive };
         let mut memory = None;
         let served = match (verb, self.one_sided.windows.get(&window)) {
-            (PING, _) => Some(Buffer::EMPTY),
+            (PING, _) => Some(Ok(Buffer::EMPTY)),
             (LOCK, Some(exposure)) => {
                 let granted = kind.try_take(exposure.locks().word(), true);
-                Some(memory.insert(Scratch::of_bytes(&[granted.into()])).view())
+                Some(Ok(memory.insert(Scratch::of_bytes(&[granted.into()])).view()))
             }
             (UNLOCK, Some(exposure)) => {
                 kind.release(exposure.locks().word());
-                Some(Buffer::EMPTY)
+                Some(Ok(Buffer::EMPTY))
             }
             (_, exposure) => exposure.and_then(|exposure| serve(exposure, words, payload, &mut memory)),
         };
-        if served.is_none() {
-            self.signal(from, Header { kind: REFUSAL, words: [window, last, details >> 32] }, &Buffer::EMPTY);
-        }
+        let mut refuse = |reason: &str| {
+            let refusal = Header { kind: REFUSAL, words: [window, last, details >> 32] };
+            with_view(reason.as_bytes(), |reason| self.signal(from, refusal, reason));
+            Buffer::EMPTY
+        };
+        let answer = match served {
+            Some(Ok(answer)) => answer,
+            Some(Err(Failure(reason))) => refuse(&reason),
+            None => refuse(""),
+        };
         if wants_answer {
-            self.signal(from, Header { kind: ANSWER, words: [0; 3] }, &served.unwrap_or(Buffer::EMPTY));
+            self.signal(from, Header { kind: ANSWER, words: [0; 3] }, &answer);
         }
     }
 }
@@ -268,7 +297,7 @@ fn serve(
     [_, details, offset]: [u64; 3],
     payload: &Buffer,
     memory: &mut Option<Scratch>,
-) -> Option<Buffer> {
+) -> Option<Result<Buffer, Failure>> {
     let (verb, basis, len) = (details as u8, (details >> 8) as u8, (details >> 32) as usize);
     let list_len = usize::from((details >> 16) as u16) * Stride::ENCODED_BYTES;
     let operand = (list_len <= payload.len()).then(|| payload.slice(list_len, payload.len() - list_len))?;
@@ -277,9 +306,9 @@ fn serve(
     let atomic = Predefined::ALL.get(usize::from(basis).wrapping_sub(1)).copied();
     let change = match verb & !WANTS_ANSWER {
         KEEP if atomic.is_none()
-            && let Some(memory) = exposure.select(strides) =>
+            && let Some(memory) = exposure.select(strides).filter(|memory| !memory.is_on_device()) =>
         {
-            return Some(memory);
+            return Some(Ok(memory));
         }
         KEEP => Change::Nothing,
         REPLACE => Change::Replace,
@@ -290,5 +319,7 @@ fn serve(
         }
     };
     let result = if verb & WANTS_ANSWER != 0 { memory.insert(Scratch::new(len)).view() } else { Buffer::EMPTY };
-    exposure.apply(strides, &Access { change, atomic, operand, result: result.clone() }).map(|()| result)
+    exposure
+        .apply(strides, &Access { change, atomic, operand, result: result.clone() })
+        .map(|applied| applied.map(|()| result))
 }

@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 
 use tutti_datatype::Buffer;
+use tutti_datatype::device::{Failure, Offer};
 use tutti_job::record::Traffic;
 use tutti_job::settings::Setting;
 use tutti_transport::{Header, Landing, MAX_PAYLOAD, Peer};
 
-use super::{CANCEL, DATA, LANDED, OPENING, Opening, Pending, RECORD_BYTES, State, WHOLE};
+use super::{CANCEL, Conveyor, DATA, LANDED, OPENING, Opening, Pending, RECORD_BYTES, State, WHOLE};
 use crate::envelope::{Context, Envelope};
 use crate::request::{Operation, Request, Requests, Status};
 use crate::scratch::with_view;
@@ -27,12 +28,12 @@ const LISTENING_STEPS: usize = 4096;
 
 #[inline(always)]
 fn longest_whole(data: &Buffer) -> usize {
-    if data.contiguous().is_some() { SHORT } else { SHORT_SCATTERED }
+    if data.contiguous().is_some() || data.is_on_device() { SHORT } else { SHORT_SCATTERED }
 }
 
 /// The payload of each frame of a longer message: enough frames for both sides to copy at once, but no more.
 fn frame_len(data: &Buffer) -> usize {
-    let frames = if data.contiguous().is_some() { 2 } else { 8 };
+    let frames = if data.contiguous().is_some() || data.is_on_device() { 2 } else { 8 };
     (data.len() / frames).next_power_of_two().clamp(longest_whole(data), MAX_PAYLOAD)
 }
 
@@ -55,6 +56,10 @@ pub struct Sending {
 impl Sending {
     pub(super) fn destination(&self) -> (Context, Peer) {
         (self.envelope.context(), self.to)
+    }
+
+    pub(crate) fn data(&self) -> &Buffer {
+        &self.data
     }
 
     pub(super) fn pending(&self) -> Pending {
@@ -116,14 +121,15 @@ impl State {
         self.settings.get(Setting::EagerLimit) as usize
     }
 
-    /// Sends a short message at once if nothing is in its way.
+    /// Sends a short message at once if nothing is in its way. One on a device needs a request, to tell of any failure.
     #[inline(always)]
     pub fn try_send(&mut self, to: Peer, envelope: Envelope, data: &Buffer) -> bool {
         if data.len() > self.eager_limit() {
             return false;
         }
         self.unheard += data.len() + RECORD_BYTES;
-        data.len() <= longest_whole(data)
+        !data.is_on_device()
+            && data.len() <= longest_whole(data)
             && self.unheard < self.unheard_limit
             && self.outboxes[to as usize].as_ref().is_none_or(|outbox| !outbox.paused && outbox.unopened.is_empty())
             && self.transport.try_send(to, Header { kind: WHOLE, words: envelope.0 }, data, 0, data.len())
@@ -158,7 +164,8 @@ impl State {
         if to == self.me && !synchronous && data.len() <= self.eager_limit() {
             self.on_whole(to, envelope, &data);
             self.transport.wake_self();
-            return Request::DONE;
+            let failed = |failure: Failure| self.requests.insert_done(Err(failure.into()).into(), 0);
+            return data.confirm().map_or_else(failed, |()| Request::DONE);
         }
         let (total, wants_go, phase) = (data.len(), synchronous, Phase::Unopened);
         let send =
@@ -166,9 +173,12 @@ impl State {
         let request = self.requests.insert(Operation::Sending(send), 0);
         if to == self.me {
             sending(&mut self.requests, request.index).phase = Phase::Waiting;
-            self.on_opening(to, envelope, Opening { total, eager: 0, id: request.index, wants_go: true }, || {
-                label.unwrap_or_default()
-            });
+            self.on_opening(
+                to,
+                envelope,
+                Opening { total, eager: 0, id: request.index, wants_go: true, has_offer: false },
+                || label.unwrap_or_default(),
+            );
             self.transport.wake_self();
         } else {
             self.labels.as_mut().map(|labels| labels.outgoing.insert(request.index, label.unwrap_or_default()));
@@ -179,10 +189,10 @@ impl State {
     }
 
     /// Completes a send to this process, whose data the matching receive copies directly.
-    pub(super) fn finish_send_to_self(&mut self, id: u32) -> Buffer {
+    pub(super) fn finish_send_to_self(&mut self, id: u32, receive: impl FnOnce(&mut Self, &Buffer)) {
         let data = sending(&mut self.requests, id).data.clone();
+        receive(self, &data);
         self.requests.complete(id, Status::EMPTY.into());
-        data
     }
 
     pub(super) fn note(&mut self, to: Peer, kind: u8, id: u32) {
@@ -201,6 +211,7 @@ impl State {
 
     pub(super) fn drop_outbox(&mut self, peer: Peer) {
         self.outboxes[peer as usize] = None;
+        self.conveyors_out.remove(&peer);
         self.backlog.retain(|&other| other != peer);
         self.paused.retain(|&other| other != peer);
     }
@@ -280,7 +291,9 @@ impl State {
         let send = sending(&mut self.requests, id);
         let outbox = self.outboxes[send.to as usize].as_mut()?;
         let (total, words) = (send.data.len(), send.envelope.0);
-        let eager = if outbox.paused {
+        let may_offer = total > limit.max(SHORT) && send.data.is_on_device() && self.transport.is_near(send.to);
+        let offer = may_offer.then(|| Offer::of(&send.data)).flatten();
+        let eager = if outbox.paused || offer.is_some() {
             0
         } else if total <= limit {
             total
@@ -294,10 +307,12 @@ impl State {
             self.requests.complete(id, Status::EMPTY.into());
             return Some(total);
         }
-        let opening = Opening { total, eager, id, wants_go }.encode();
+        let opening = Opening { total, eager, id, wants_go, has_offer: offer.is_some() }.encode();
         let header = Header { kind: OPENING, words };
-        let labelled = self.labels.as_ref().map(|labels| [&opening, &labels.outgoing[&id][..]].concat());
-        with_view(labelled.as_deref().unwrap_or(&opening), |view| {
+        let mut annex = offer.map_or(Vec::new(), |offer| offer.encode());
+        self.labels.as_ref().inspect(|labels| annex.extend(&labels.outgoing[&id]));
+        let longer = (!annex.is_empty()).then(|| [&opening, &annex[..]].concat());
+        with_view(longer.as_deref().unwrap_or(&opening), |view| {
             self.transport.try_send_first(send.to, header, view, eager > 0)
         })
         .then_some(())?;
@@ -321,11 +336,21 @@ impl State {
             return Some(0);
         }
         let longest = self.transport.network_frame(send.to).unwrap_or_else(|| frame_len(&send.data));
-        let len = longest.min(send.allowed - send.sent);
+        let mut len = longest.min(send.allowed - send.sent);
         let header = Header { kind: DATA, words: [id.into(), send.sent as u64, 0] };
-        (len == 0 || self.transport.try_send(send.to, header, &send.data, send.sent, len)).then_some(())?;
+        if len > 0 && send.data.is_on_device() {
+            let conveyor = self.conveyors_out.entry(send.to).or_insert_with(|| Conveyor::new(&send.data));
+            let fetched = conveyor.fetch(&send.data, send.sent..send.allowed);
+            len = len.min(fetched.len());
+            self.transport.try_send(send.to, header, &fetched, 0, len).then_some(())?;
+        } else {
+            (len == 0 || self.transport.try_send(send.to, header, &send.data, send.sent, len)).then_some(())?;
+        }
         send.sent += len;
         if send.sent == send.allowed && send.landing.is_none() {
+            if send.data.is_on_device() {
+                self.conveyors_out.remove(&send.to);
+            }
             outbox.streaming.pop_front();
             send.phase = Phase::Waiting;
             if !send.wants_go {
@@ -348,6 +373,12 @@ impl State {
             self.outbox(from).streaming.push_back(id);
             self.push_out(from);
         }
+    }
+
+    pub(super) fn on_offer_taken(&mut self, from: Peer, id: u32) {
+        let send = sending(&mut self.requests, id);
+        send.sent = send.data.len();
+        self.on_go(from, id, None);
     }
 
     /// The receiver is asked only once the eager data is out, so that no frame of the message follows the request.

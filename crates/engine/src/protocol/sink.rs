@@ -46,10 +46,23 @@ impl Sink {
         kernel.apply(&left, &right, &out);
     }
 
+    /// Whether each put would call a device's driver.
+    pub fn involves_device(&self) -> bool {
+        self.buffer.is_on_device() || self.combine.as_ref().is_some_and(|combine| combine.own.is_on_device())
+    }
+
+    /// Whether nothing can go wrong with a message of that length.
+    #[inline(always)]
+    pub fn surely_takes(&self, bytes: usize) -> bool {
+        bytes <= self.buffer.len() && !self.buffer.is_on_device()
+    }
+
     /// How the receive of the message that `status` describes ends.
     #[inline(always)]
     pub fn outcome(&self, status: Status) -> Outcome {
-        if status.bytes <= self.buffer.len() {
+        if let Err(failure) = self.buffer.confirm() {
+            Outcome { status, error: Some(failure.into()) }
+        } else if status.bytes <= self.buffer.len() {
             status.into()
         } else {
             truncated(status.source, status.tag, status.bytes, self.buffer.len())

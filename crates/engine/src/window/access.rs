@@ -1,12 +1,9 @@
 //! What a one-sided operation does to the memory that it reaches, whichever process carries it out.
 
+use tutti_datatype::device::Failure;
 use tutti_datatype::{Buffer, Datatype, Kernel, Op, Predefined};
 
 use super::exposure::{Locks, Pass};
-use crate::Scratch;
-
-/// Values with gaps are reduced in packed copies of about this size.
-const STAGE: usize = 16 << 10;
 
 /// The items in a window that an operation is about.
 #[derive(Clone, Copy)]
@@ -64,6 +61,14 @@ impl Access {
         Self { operand, result: cut(&self.result), ..*self }
     }
 
+    /// Takes any failure that a device has had with its buffers, or with the `memory` that it was applied to.
+    #[inline(always)]
+    pub(super) fn confirm(&self, memory: &Buffer) -> Result<(), Failure> {
+        self.operand.confirm()?;
+        self.result.confirm()?;
+        memory.confirm()
+    }
+
     /// `memory` has at least [`Self::len`] bytes, and `locks` are those of the process whose window it is in.
     #[inline(always)]
     pub(super) fn apply(&self, memory: &Buffer, locks: Locks, pass: Option<&Pass>) {
@@ -106,11 +111,10 @@ impl Access {
         match self.change {
             Change::Nothing => {}
             Change::Replace => memory.write(0, &self.operand),
-            Change::Reduce(_, kernel) if memory.contiguous().and(self.operand.contiguous()).is_some() => {
+            Change::Reduce(_, kernel) => {
                 let values = memory.slice(0, self.operand.len());
                 kernel.apply(&values, &self.operand, &values);
             }
-            Change::Reduce(_, kernel) => reduce_scattered(kernel, memory.clone(), self.operand.clone()),
             Change::ReplaceIfEqual => {
                 let width = self.result.len();
                 if self.result.to_number() == self.operand.slice(width, width).to_number() {
@@ -118,18 +122,5 @@ impl Access {
                 }
             }
         }
-    }
-}
-
-#[inline(never)]
-fn reduce_scattered(kernel: Kernel, memory: Buffer, operand: Buffer) {
-    let step = STAGE.next_multiple_of(kernel.width()).min(operand.len()).max(1);
-    let stages = Scratch::new(2 * step);
-    for at in (0..operand.len()).step_by(step) {
-        let [values, operands] = [0, step].map(|start| stages.view().slice(start, step.min(operand.len() - at)));
-        memory.read(at, &values);
-        operand.read(at, &operands);
-        kernel.apply(&values, &operands, &values);
-        memory.write(at, &values);
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use tutti_datatype::device::Failure;
 use tutti_datatype::{Buffer, Stride};
 use tutti_job::Segment;
 
@@ -123,7 +124,7 @@ impl Exposure {
     }
 
     /// Carries out `access` on the bytes that `strides` name, or nothing unless all are exposed.
-    pub fn apply(&self, strides: &[Stride], access: &Access) -> Option<()> {
+    pub fn apply(&self, strides: &[Stride], access: &Access) -> Option<Result<(), Failure>> {
         let len = access.len();
         strides
             .iter()
@@ -131,7 +132,7 @@ impl Exposure {
             .filter(|&left| left == 0)?;
         if let Some(memory) = self.select(strides) {
             access.apply(&memory, self.locks(), None);
-            return Some(());
+            return Some(access.confirm(&memory));
         }
         let (parts, width) = (self.select_each(strides)?, access.atomic.map_or(1, |basis| basis.size()));
         parts.iter().all(|part| part.len().is_multiple_of(width)).then_some(())?;
@@ -139,7 +140,7 @@ impl Exposure {
             access.part(at, part.len()).apply(part, self.locks(), None);
             at + part.len()
         });
-        Some(())
+        Some(parts.iter().try_for_each(|part| access.confirm(part)))
     }
 
     pub fn attach(&mut self, address: isize, memory: Buffer) -> Result<(), WindowFault> {

@@ -14,7 +14,7 @@ use super::exposure::{Locks, Pass};
 use super::locks::complete_stores;
 use super::{Access, Change, LockKind, Memory, Target, WindowFault};
 use crate::deputy::Duty;
-use crate::protocol::{Command, MOST_STRIDES};
+use crate::protocol::{Command, MOST_STRIDES, Mishap};
 use crate::scratch::copy_across;
 use crate::{Comm, Request, Result, Scratch};
 
@@ -147,6 +147,7 @@ impl Space {
                     Some((datatype, count)) => memory.items(at, count, datatype).expect("they were located"),
                 };
                 access.apply(&items, self.locks(*number), self.pass.as_ref());
+                access.confirm(&items)?;
             }
             _ => {
                 let Access { change, atomic, operand, result } = access;
@@ -186,6 +187,7 @@ impl Space {
             self.send(target.rank, &part, &access.part(at, part_len))?;
             at += part_len;
         }
+        access.operand.confirm()?;
         Ok(if track && !access.result.is_empty() {
             engine.lock().after_answers(peer, self.comm.owner())
         } else {
@@ -214,7 +216,7 @@ impl Space {
         if rank == self.comm.rank() {
             let served = engine.lock().one_sided.windows[&self.key].apply(strides, access);
             let unattached = WindowFault::Unattached { rank, address: strides[0].offset, bytes: access.len() };
-            return served.ok_or_else(|| unattached.into());
+            return Ok(served.ok_or(unattached)??);
         }
         let command = Command::access(self.key, strides, access);
         engine.glance_until(|state| state.try_command(peer, &command));
@@ -261,10 +263,15 @@ impl Space {
             }
         }
         self.comm.require_health(true)?;
-        let refusal = self.is_dynamic.then(|| engine.lock().one_sided.refusals.remove(&self.key)).flatten();
-        let Some((peer, address, bytes)) = refusal else { return Ok(()) };
-        let rank = self.comm.group().rank_of(peer).expect("a member refused");
-        Err(WindowFault::Unattached { rank, address, bytes }.into())
+        let rank_of = |peer| self.comm.group().rank_of(peer).expect("a member refused");
+        let mishap = engine.lock().one_sided.mishaps.remove(&self.key);
+        match mishap {
+            None => Ok(()),
+            Some(Mishap::Unattached { peer, address, bytes }) => {
+                Err(WindowFault::Unattached { rank: rank_of(peer), address, bytes }.into())
+            }
+            Some(Mishap::Device(failure)) => Err(failure.into()),
+        }
     }
 
     /// Nobody serves the lock of an empty part on another host, and it would protect nothing.

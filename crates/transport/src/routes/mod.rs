@@ -126,6 +126,11 @@ impl Transport {
         Some(self.places[peer as usize].wrapping_sub(1) as usize).filter(|&rank| rank < self.shm.ranks())
     }
 
+    /// Whether frames reach it through shared memory.
+    pub fn is_near(&self, peer: Peer) -> bool {
+        self.local_rank(peer).is_some()
+    }
+
     fn network_to(&mut self, peer: Peer) -> Option<&mut dyn Network> {
         if self.places[peer as usize] != 0 { None } else { Some(self.network.as_deref_mut()?) }
     }

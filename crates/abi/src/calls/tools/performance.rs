@@ -29,6 +29,7 @@ pub(super) const VARIABLES: &[Variable] = variables! {
     pauses T_PVAR_CLASS_COUNTER "Times that a sender was made to wait because TUTTI_UNEXPECTED_BUDGET was spent.",
     sleeps T_PVAR_CLASS_COUNTER "Times that a waiting thread went to sleep.",
     incomplete_requests T_PVAR_CLASS_LEVEL "Operations under way, the steps of collectives included.",
+    gpu_ipc_receives T_PVAR_CLASS_COUNTER "Messages that were read straight from another process's GPU memory.",
 };
 
 impl Variable {
