@@ -38,6 +38,13 @@ fn the_faster_paths_give_what_the_host_does() {
     JOBS.into_iter().for_each(|(program, ranks)| check(&mut mpirun(ranks, "ipc"), program));
 }
 
+#[test]
+fn under_every_flat_algorithm() {
+    for algorithm in ["direct", "tree", "doubling", "halving", "split", "chain"] {
+        check(mpirun(3, "staged").env("TUTTI_ALGORITHM", algorithm), "calls");
+    }
+}
+
 /// The hierarchy applies to the world, and to none of the program's other communicators.
 #[test]
 fn between_hosts_with_and_without_a_hierarchy() {

@@ -196,7 +196,7 @@ impl Allocation {
             code => outcome("cuPointerGetAttributes", code)?,
         }
         let [memory_type, is_managed, context, ordinal, start, len, id] = values;
-        if memory_type != CU_MEMORYTYPE_DEVICE as usize && is_managed == 0 {
+        if memory_type != CU_MEMORYTYPE_DEVICE as usize && (is_managed == 0 || context == 0) {
             return Ok(None);
         }
         let is_shareable = context != 0 && is_managed == 0;

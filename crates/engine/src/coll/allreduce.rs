@@ -43,7 +43,7 @@ impl Collective for Allreduce {
             }
             let operands = Operands::stage(team, &self.input, &self.output, &self.reducer);
             allreduce(team, &operands.input, &operands.output, &self.reducer).await;
-            operands.unstage(&self.output);
+            operands.unstage(team, &self.output).await;
         }
     }
 

@@ -40,7 +40,7 @@ impl Collective for Reduce {
             if !self.input.is_empty() {
                 let operands = Operands::stage(team, &self.input, &self.output, &self.reducer);
                 reduce(team, &operands.input, &operands.output, &self.reducer, self.root.rank()).await;
-                operands.unstage(&self.output);
+                operands.unstage(team, &self.output).await;
             }
         }
     }

@@ -120,11 +120,15 @@ impl Operands {
         }
     }
 
-    /// Leaves the result in the `output` that was staged.
+    /// Leaves the result in the `output` that was staged. Parts of it may still be on their way.
     #[inline(always)]
-    pub fn unstage(&self, output: &Buffer) {
-        if output.contiguous().is_none() {
-            output.write(0, &self.output);
+    pub fn unstage(&self, team: &mut Team<'_>, output: &Buffer) -> impl Future<Output = ()> {
+        #[inline(always)]
+        async move {
+            if output.contiguous().is_none() {
+                team.settle().await;
+                output.write(0, &self.output);
+            }
         }
     }
 }

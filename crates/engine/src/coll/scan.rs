@@ -51,7 +51,7 @@ impl Collective for Scan {
                 Algorithm::Chain => chain(team, before, input, output, &self.reducer).await,
                 _ => doubling(team, before, input, output, &self.reducer).await,
             }
-            operands.unstage(&self.output);
+            operands.unstage(team, &self.output).await;
         }
     }
 
