@@ -17,6 +17,7 @@ mod packages;
 mod profile;
 mod programs;
 mod redirection;
+mod rust;
 mod stalls;
 
 use std::path::PathBuf;

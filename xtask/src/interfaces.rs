@@ -1,13 +1,14 @@
 //! `make bench ARGS=interfaces`: what a short message costs through each ABI and binding, beside C in the standard ABI.
 
-use std::path::Path;
+use std::env;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
 use tutti_job::Abi;
 
 use crate::install::stage;
-use crate::{Run, mpirun, source, work_directory};
+use crate::{Run, mpirun, source, target, work_directory};
 
 /// The name, the wrapper, the file, and the macro that chooses the binding.
 const BINDINGS: [(&str, &str, &str, &str); 4] = [
@@ -18,10 +19,25 @@ const BINDINGS: [(&str, &str, &str, &str); 4] = [
 ];
 const ROUNDS: usize = 21;
 const GOAL: f64 = 1.1;
+/// Rust is to be no slower than C. This is how far C's ratio to itself strays from 1.
+const RUST_GOAL: f64 = 1.02;
 
 fn median(mut figures: Vec<f64>) -> f64 {
     figures.sort_by(f64::total_cmp);
     figures[figures.len() / 2]
+}
+
+/// It is built as a user's crate would be, with no link-time optimization.
+fn rust_program() -> Result<PathBuf> {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.current_dir(source("")).args([
+        "build",
+        "--locked",
+        "--profile=user",
+        "--package=tutti-tests",
+        "--bin=latency",
+    ]);
+    cargo.run().map(|()| target("user/latency"))
 }
 
 pub fn run() -> Result<()> {
@@ -34,20 +50,26 @@ pub fn run() -> Result<()> {
             programs.push(program);
         }
     }
-    let time = |program: &Path| -> Result<f64> { Ok(mpirun(&tutti, 2, 60).arg(program).read()?.trim().parse()?) };
-    let mut worst = 0_f64;
-    println!("{:18}{:>8}{:>8}", "8 bytes one way", "us", "ratio");
-    for program in &programs {
+    let (rust, mut misses) = (rust_program()?, Vec::new());
+    let mut compare = |name: &str, program: &Path, arguments: &[&str], goal: f64| -> Result<()> {
+        let time = |program: &Path| -> Result<f64> {
+            Ok(mpirun(&tutti, 2, 60).arg(program).args(arguments).read()?.trim().parse()?)
+        };
         // Each run has the yardstick's next to it, since the machine's speed drifts.
         let pairs = (0..ROUNDS).map(|_| Ok((time(program)?, time(&programs[0])?))).collect::<Result<Vec<_>>>()?;
         let ratio = median(pairs.iter().map(|(own, yardstick)| own / yardstick).collect());
-        let (name, own) = (
-            program.file_name().unwrap_or_default().to_string_lossy(),
-            median(pairs.iter().map(|pair| pair.0).collect()),
-        );
-        println!("{name:18}{own:8.3}{ratio:8.2}");
-        worst = worst.max(ratio);
+        println!("{name:20}{:8.3}{ratio:8.2}", median(pairs.iter().map(|pair| pair.0).collect()));
+        misses.extend((ratio > goal).then(|| format!("{} takes {ratio:.2}", [&[name], arguments].concat().join(" "))));
+        Ok(())
+    };
+    println!("{:20}{:>8}{:>8}", "8 bytes one way", "us", "ratio");
+    for program in &programs {
+        compare(&program.file_name().unwrap_or_default().to_string_lossy(), program, &[], GOAL)?;
     }
-    ensure!(worst <= GOAL, "an interface takes {worst:.2} times as long as C in the standard ABI");
+    compare("Rust", &rust, &[], RUST_GOAL)?;
+    println!("\nAllreduce of 8 bytes");
+    compare("standard C", &programs[0], &["allreduce"], GOAL)?;
+    compare("Rust", &rust, &["allreduce"], RUST_GOAL)?;
+    ensure!(misses.is_empty(), "beside C in the standard ABI, {} times as long", misses.join(", and "));
     Ok(())
 }

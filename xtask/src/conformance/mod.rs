@@ -4,7 +4,7 @@ mod builders;
 mod formats;
 mod fortran;
 mod headers;
-mod mpi4py;
+pub mod mpi4py;
 mod mpich;
 
 use anyhow::{Context, Result, ensure};

@@ -25,7 +25,8 @@ pub fn run_open_mpi(tutti: &Installation, tally: &mut Tally) -> Result<()> {
     run(tutti, Abi::OpenMpi, &wheel()?, tally)
 }
 
-fn wheel() -> Result<PathBuf> {
+/// A virtual environment that has it.
+pub fn wheel() -> Result<PathBuf> {
     python("mpi4py-wheel", &[REQUIREMENT, "numpy", "cffi"])
 }
 

@@ -25,7 +25,7 @@ impl Blocks {
     }
 
     /// `all` in consecutive pieces of those lengths.
-    pub(crate) fn cut(all: &Buffer, lengths: impl IntoIterator<Item = usize>) -> Self {
+    pub fn cut(all: &Buffer, lengths: impl IntoIterator<Item = usize>) -> Self {
         let piece = |at: &mut usize, len| Some(all.slice(std::mem::replace(at, *at + len), len));
         Self::Listed(lengths.into_iter().scan(0, piece).collect())
     }
