@@ -23,7 +23,11 @@ unsafe impl Sync for Scratch {}
 impl Scratch {
     #[inline]
     pub fn new(len: usize) -> Self {
-        Self { memory: NonNull::from(Box::leak(Box::new_uninit_slice(len.div_ceil(16)))), len }
+        let memory: NonNull<Memory> = Box::leak(Box::new_uninit_slice(len.div_ceil(16))).into();
+        // After a message that is too short, the rest may reach a Rust program. It must be arbitrary, not undefined.
+        // SAFETY: it does nothing, but the compiler has to assume that it has written the memory.
+        unsafe { std::arch::asm!("/* {} */", in(reg) memory.as_ptr().cast::<u8>(), options(nostack, preserves_flags)) };
+        Self { memory, len }
     }
 
     /// A packed copy of `data`.
