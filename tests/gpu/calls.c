@@ -92,7 +92,7 @@ CASE(unpack) { MPI_Unpack(in, BYTES, &(int){2 * form}, out, n, type, comm); }
 CASE(pack_external) { MPI_Pack_external("external32", in, n, type, out, BYTES, &(MPI_Aint){0}); }
 CASE(unpack_external) { MPI_Unpack_external("external32", in, BYTES, &(MPI_Aint){0}, out, n, type); }
 
-/* The datatype has parts of both, and of the host's memory between them. */
+/* The datatype has a part of each buffer, and a variable on the host. */
 CASE(absolute) {
     int64_t local = rank;
     MPI_Aint addresses[] = {(MPI_Aint)out, (MPI_Aint)&local, (MPI_Aint)in};

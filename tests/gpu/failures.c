@@ -89,6 +89,7 @@ int main(int argc, char **argv) {
         FAILS("cuMemcpyAsync", side, waited(MPI_Iallgather(host, 1, MPI_INT, memory, 1, MPI_INT, MPI_COMM_SELF, &request), &request));
     }
     FAILS("cuMemcpyAsync", 1, pass(memory, LONG));
+    CHECK(MPI_Pack(memory + LONG - 4, 2, MPI_INT, host, 8, &(int){0}, WORLD) == MPI_ERR_OTHER);
     FAILS("cuPointerGetAttributes", 0, MPI_Send(memory, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD));
     FAILS("cuMemcpyAsync", 0, MPI_Pack(memory, 1, MPI_INT, host, 4, &(int){0}, WORLD));
     FAILS("cuStreamSynchronize", 0, MPI_Reduce_local(memory, managed, LONG / 64, MPI_INT, MPI_SUM));

@@ -132,7 +132,7 @@ static struct allocation *overlapping(CUdeviceptr start, size_t len) {
     return NULL;
 }
 
-/* Takes over the file. */
+/* The file has its bytes, and stays open in its owner for other processes to find. */
 static CUresult add(CUdeviceptr *address, enum kind kind, struct origin origin, int file) {
     struct allocation made = {kind, space, origin.len, ++last_id, NULL, CURRENT, origin}, *other;
     made.bytes = mmap(NULL, made.len, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use regex_lite::Regex;
 use tutti_job::settings::{Setting, Values};
 use tutti_job::{Abi, Installation};
 
@@ -67,7 +68,7 @@ fn passes(job: &mut Command) -> Result<()> {
 /// The major version of CUDA that the driver supports.
 fn cuda_version() -> Option<u32> {
     let report = Command::new("nvidia-smi").finish().ok().filter(|ended| ended.status == 0)?.output;
-    report.split_once("CUDA Version:")?.1.split_once('.')?.0.trim().parse().ok()
+    Regex::new(r"CUDA [A-Z ]*Version: *(\d+)").ok()?.captures(&report)?[1].parse().ok()
 }
 
 pub fn run() -> Result<()> {

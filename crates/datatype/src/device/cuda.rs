@@ -117,7 +117,7 @@ functions! {
 
 static DRIVER: OnceLock<Driver> = OnceLock::new();
 
-/// Gives the driver's code. Like the function itself, it is unsafe.
+/// Calls a function, which is unsafe, and gives its code.
 macro_rules! code_of {
     ($name:ident($($argument:expr),*)) => {
         if let Some(function) = DRIVER.wait().$name { function($($argument),*) } else { CUDA_ERROR_NOT_FOUND }
@@ -142,8 +142,7 @@ fn outcome(function: &str, code: CUresult) -> Result<()> {
         [name, meaning].map(|text| if text.is_null() { c"unknown" } else { CStr::from_ptr(text) }.to_string_lossy())
     };
     let function = function.trim_end_matches("_v2");
-    let advice = "check that the buffer is allocated and long enough, and that no earlier kernel has failed";
-    Err(Failure(format!("the CUDA driver's {function} failed with {name} ({code}: {meaning}); {advice}").into()))
+    Err(Failure(format!("the CUDA driver's {function} failed with {name} ({code}: {meaning})").into()))
 }
 
 pub fn is_loaded() -> bool {
@@ -163,7 +162,7 @@ pub struct Allocation {
     pub addresses: Range<usize>,
     /// No other allocation of this process ever has it.
     pub id: u64,
-    /// Managed memory isn't, nor is what pools and mappings give.
+    /// Managed memory isn't, nor is what pools and virtual mappings give.
     pub is_shareable: bool,
 }
 

@@ -114,6 +114,9 @@ impl Residence {
 
     #[inline(never)]
     pub fn confirm(&self) -> Result<()> {
-        self.failure.lock().take().map_or(Ok(()), Err)
+        let Some(failure) = self.failure.lock().take() else { return Ok(()) };
+        let (start, len) = (self.allocation.addresses.start, self.allocation.addresses.len());
+        let advice = "check that the buffer fits in it, and that no earlier kernel has failed";
+        Err(Failure(format!("{failure} for the allocation of {len} bytes at {start:#x}; {advice}").into()))
     }
 }

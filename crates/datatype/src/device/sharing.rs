@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::cuda::{Queue, SharedHandle};
 use super::kit::Kit;
-use super::{Paths, Residence};
+use super::Paths;
 use crate::Buffer;
 
 /// For each context. A mapping keeps memory in use that its owner may have freed.
@@ -39,8 +39,8 @@ impl Offer {
 
     pub fn of(data: &Buffer) -> Option<Self> {
         let (residence, address) = (data.residence()?, data.address()? as usize);
-        let Residence { allocation, is_whole, .. } = &**residence;
-        (Paths::Ipc.are_allowed() && *is_whole && allocation.is_shareable).then_some(())?;
+        let allocation = &residence.allocation;
+        Kit::for_paths(Paths::Ipc, residence).filter(|_| allocation.is_shareable)?;
         let handle = residence.enter().ok()?.share(allocation).ok()?;
         Some(Self { origin: Origin { handle, id: allocation.id, addresses: allocation.addresses.clone() }, address })
     }

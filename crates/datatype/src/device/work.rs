@@ -35,15 +35,12 @@ fn kit_for_kernels(residence: &Residence, len: usize) -> Option<&'static Kit> {
 /// Both are equally long, and not empty.
 pub fn copy(source: &Buffer, target: &Buffer) {
     // The packed side must be one that the other's device can reach.
-    let suits = |spread: &Buffer, packed: &Buffer| {
-        let is_near =
-            packed.contiguous().is_some() || spread.address().is_some() || spread.residence()?.is_beside(packed);
-        packed.address().filter(|_| is_near && spread.is_on_device())
+    let suits = |&(spread, packed, _): &(&Buffer, &Buffer, bool)| {
+        let (Some(residence), Some(_)) = (spread.residence(), packed.address()) else { return false };
+        !packed.is_on_device() || spread.address().is_some() || residence.is_beside(packed)
     };
-    let (spread, packed, packs) = match (suits(target, source), suits(source, target)) {
-        (Some(_), _) => (target, source, false),
-        (_, Some(_)) => (source, target, true),
-        _ => return copy_through_host(source, target),
+    let Some((spread, packed, packs)) = [(target, source, false), (source, target, true)].into_iter().find(suits) else {
+        return copy_through_host(source, target);
     };
     let residence = spread.residence().expect("it suits");
     match residence.note(residence.enter().and_then(|queue| transfer(&queue, spread, packed, packs))) {
@@ -146,43 +143,38 @@ fn start_kernels(
 }
 
 impl Kernel {
-    fn program(self) -> Option<Program> {
-        Program::reduction(self.op(), self.number()?)
+    /// What the device that has `operand` would do the reduction with, if it can and may.
+    fn means_beside(self, operand: &Buffer) -> Option<(&Residence, &'static Kit, Program)> {
+        let (residence, program) = (operand.residence()?, Program::reduction(self.op(), self.number()?)?);
+        operand.address().filter(|start| start.addr().is_multiple_of(self.width()))?;
+        Some((residence, kit_for_kernels(residence, operand.len())?, program))
     }
 
-    /// Whether `operand` is on a device that would do the reduction itself.
     pub fn runs_beside(self, operand: &Buffer) -> bool {
-        let kit = operand.residence().and_then(|residence| kit_for_kernels(residence, operand.len()));
-        let is_aligned = |start: *mut u8| start.addr().is_multiple_of(self.width());
-        kit.is_some() && self.program().is_some() && operand.address().is_some_and(is_aligned)
+        self.means_beside(operand).is_some()
     }
 }
 
-/// Sets `out` to `left op right` on its own device, and says whether it has.
+/// Sets `out` to `left op right` on its own device, and says whether it has. Operands from elsewhere pass through the
+/// workspace, half of which is for each.
 pub fn reduce(kernel: Kernel, operands: [&Buffer; 2], out: &Buffer) -> bool {
-    let (Some(residence), Some(program)) = (out.residence().filter(|_| kernel.runs_beside(out)), kernel.program())
-    else {
-        return false;
-    };
-    let Some(kit) = kit_for_kernels(residence, out.len()).filter(|_| operands.iter().all(|of| of.address().is_some()))
-    else {
-        return false;
-    };
+    let have_no_gaps = operands.iter().all(|operand| operand.address().is_some());
+    let Some((residence, kit, program)) = kernel.means_beside(out).filter(|_| have_no_gaps) else { return false };
     let is_near = operands.map(|operand| residence.is_beside(operand) && kernel.runs_beside(operand));
     let run = |queue: Queue| {
         let Some(workspace) = kit.workspace(&queue) else { return Ok(false) };
         let function = kit.function(&queue, program)?;
-        let started =
-            parts(out.len(), if is_near == [true; 2] { out.len() } else { WORKSPACE / 2 }).try_for_each(|(at, len)| {
-                let place = |side: usize| {
-                    let (given, near) = (address_of(operands[side]) + at, *workspace + side * WORKSPACE / 2);
-                    if is_near[side] { Ok(given) } else { start_run(&queue, near, given, len, false).map(|()| near) }
-                };
-                let arguments = [place(0)?, place(1)?, address_of(out) + at, len];
-                // SAFETY: each has that many bytes on this device, and is aligned.
-                unsafe { queue.launch(function, grid(len / kernel.width(), 1), arguments) }
-            });
-        queue.finish(started).map(|()| true)
+        let start = |(at, len)| {
+            let place = |side: usize| {
+                let (given, near) = (address_of(operands[side]) + at, *workspace + side * WORKSPACE / 2);
+                if is_near[side] { Ok(given) } else { start_run(&queue, near, given, len, false).map(|()| near) }
+            };
+            let arguments = [place(0)?, place(1)?, address_of(out) + at, len];
+            // SAFETY: each has that many bytes on this device, and is aligned.
+            unsafe { queue.launch(function, grid(len / kernel.width(), 1), arguments) }
+        };
+        let longest = if is_near == [true; 2] { out.len() } else { WORKSPACE / 2 };
+        queue.finish(parts(out.len(), longest).try_for_each(start)).map(|()| true)
     };
     residence.note(residence.enter().and_then(run)).unwrap_or(true)
 }

@@ -53,7 +53,7 @@ pub(crate) use self::signature::{Name, RecentCalls};
 pub use self::team::Team;
 pub(crate) use self::{allgather::allgather, bcast::bcast};
 use crate::envelope::Channel;
-use crate::{Comm, Error, Request, Result};
+use crate::{Comm, Request, Result};
 
 pub type Confirmed = std::result::Result<(), device::Failure>;
 
@@ -101,7 +101,12 @@ pub type Planned = Box<dyn Fn() -> Request + Send + Sync>;
 /// A team hears of failures in its messages, but not of those in the copies that a member makes by itself.
 #[inline(always)]
 fn confirmed(call: &impl Collective, finished: Result<()>) -> Result<()> {
-    if device::may_be_in_use() { finished.and(call.confirm().map_err(Error::from)) } else { finished }
+    if device::may_be_in_use()
+        && let Err(failure) = call.confirm()
+    {
+        return finished.and(Err(failure.into()));
+    }
+    finished
 }
 
 impl Comm {

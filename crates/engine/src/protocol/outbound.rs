@@ -26,14 +26,18 @@ const TURN: usize = 128 << 10;
 pub(super) const UNHEARD_BYTES: usize = 4 << 20;
 const LISTENING_STEPS: usize = 4096;
 
-#[inline(always)]
+/// Data on a device is packed before it gets to a frame.
+fn is_quick_to_copy(data: &Buffer) -> bool {
+    data.contiguous().is_some() || data.is_on_device()
+}
+
 fn longest_whole(data: &Buffer) -> usize {
-    if data.contiguous().is_some() || data.is_on_device() { SHORT } else { SHORT_SCATTERED }
+    if is_quick_to_copy(data) { SHORT } else { SHORT_SCATTERED }
 }
 
 /// The payload of each frame of a longer message: enough frames for both sides to copy at once, but no more.
 fn frame_len(data: &Buffer) -> usize {
-    let frames = if data.contiguous().is_some() || data.is_on_device() { 2 } else { 8 };
+    let frames = if is_quick_to_copy(data) { 2 } else { 8 };
     (data.len() / frames).next_power_of_two().clamp(longest_whole(data), MAX_PAYLOAD)
 }
 
@@ -128,8 +132,11 @@ impl State {
             return false;
         }
         self.unheard += data.len() + RECORD_BYTES;
-        !data.is_on_device()
-            && data.len() <= longest_whole(data)
+        let is_short = match data.contiguous() {
+            Some(_) => data.len() <= SHORT,
+            None => data.len() <= SHORT_SCATTERED && !data.is_on_device(),
+        };
+        is_short
             && self.unheard < self.unheard_limit
             && self.outboxes[to as usize].as_ref().is_none_or(|outbox| !outbox.paused && outbox.unopened.is_empty())
             && self.transport.try_send(to, Header { kind: WHOLE, words: envelope.0 }, data, 0, data.len())

@@ -64,9 +64,10 @@ impl Access {
     /// Takes any failure that a device has had with its buffers, or with the `memory` that it was applied to.
     #[inline(always)]
     pub(super) fn confirm(&self, memory: &Buffer) -> Result<(), Failure> {
-        self.operand.confirm()?;
-        self.result.confirm()?;
-        memory.confirm()
+        if self.operand.contiguous().and(self.result.contiguous()).and(memory.contiguous()).is_some() {
+            return Ok(());
+        }
+        self.operand.confirm().and(self.result.confirm()).and(memory.confirm())
     }
 
     /// `memory` has at least [`Self::len`] bytes, and `locks` are those of the process whose window it is in.
