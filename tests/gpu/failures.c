@@ -18,12 +18,14 @@ static void fail(const char *function, int on_rank) {
     int code = call; \
     stand_in_fail(function, CUDA_SUCCESS); \
     MPI_Error_string(code, text, &(int){0}); \
-    CHECK(rank != on_rank ? !code : code == MPI_ERR_OTHER && strstr(text, function " failed with CUDA_ERROR_ILLEGAL_ADDRESS")); \
+    CHECK(rank != on_rank ? !code \
+          : code == MPI_ERR_OTHER && strstr(text, function " failed with CUDA_ERROR_ILLEGAL_ADDRESS")); \
     MPI_Barrier(WORLD); \
 } while (0)
 
 static int pass(void *memory, int len) {
-    return rank ? MPI_Recv(memory, len, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE) : MPI_Send(memory, len, MPI_BYTE, 1, 0, WORLD);
+    if (rank) return MPI_Recv(memory, len, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    return MPI_Send(memory, len, MPI_BYTE, 1, 0, WORLD);
 }
 
 static int waited(int code, MPI_Request *request) { return code ?: MPI_Wait(request, MPI_STATUS_IGNORE); }
@@ -34,8 +36,10 @@ static void windows(char *memory) {
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
     MPI_Win_lock_all(0, win);
     for (int target = 0; target < 2; target++) {
-        FAILS("cuMemcpyAsync", 0, rank ? 0 : MPI_Put(memory + 8, 8, MPI_BYTE, target, 0, 8, MPI_BYTE, win) | MPI_Win_flush_all(win));
-        FAILS("cuMemcpyAsync", 0, rank ? 0 : MPI_Get(memory + 8, 8, MPI_BYTE, target, 0, 8, MPI_BYTE, win) | MPI_Win_flush_all(win));
+        FAILS("cuMemcpyAsync", 0,
+              rank ? 0 : MPI_Put(memory + 8, 8, MPI_BYTE, target, 0, 8, MPI_BYTE, win) | MPI_Win_flush_all(win));
+        FAILS("cuMemcpyAsync", 0,
+              rank ? 0 : MPI_Get(memory + 8, 8, MPI_BYTE, target, 0, 8, MPI_BYTE, win) | MPI_Win_flush_all(win));
     }
     /* The target's failure is the origin's error. */
     fail("cuMemcpyAsync", 1);
@@ -86,7 +90,8 @@ int main(int argc, char **argv) {
         FAILS("cuCtxPushCurrent", side, (fail("cuCtxPushCurrent_v2", side), MPI_Bcast(managed, LONG, MPI_BYTE, 0, WORLD)));
         stand_in_fail("cuCtxPushCurrent_v2", CUDA_SUCCESS);
         FAILS("cuMemcpyAsync", side, MPI_Allreduce(memory, host, SHORT, MPI_INT, MPI_SUM, WORLD));
-        FAILS("cuMemcpyAsync", side, waited(MPI_Iallgather(host, 1, MPI_INT, memory, 1, MPI_INT, MPI_COMM_SELF, &request), &request));
+        FAILS("cuMemcpyAsync", side,
+              waited(MPI_Iallgather(host, 1, MPI_INT, memory, 1, MPI_INT, MPI_COMM_SELF, &request), &request));
     }
     FAILS("cuMemcpyAsync", 1, pass(memory, LONG));
     CHECK(MPI_Pack(memory + LONG - 4, 2, MPI_INT, host, 8, &(int){0}, WORLD) == MPI_ERR_OTHER);
@@ -99,7 +104,8 @@ int main(int argc, char **argv) {
     CHECK(!pass(memory, LONG) && !pass(managed, LONG));
 
     /* Only the paths that are allowed have been tried, and a mapping is made once. */
-    CHECK((stand_in_calls("cuMemHostAlloc") > 0) == allows("pinned") && (stand_in_calls("cuMemAlloc_v2") > 1) == allows("kernels"));
+    CHECK((stand_in_calls("cuMemHostAlloc") > 0) == allows("pinned"));
+    CHECK((stand_in_calls("cuMemAlloc_v2") > 1) == allows("kernels"));
     int opened = stand_in_calls("cuIpcOpenMemHandle_v2");
     CHECK((opened > 0) == allows("ipc") && !pass(memory, LONG) && stand_in_calls("cuIpcOpenMemHandle_v2") == opened);
     return finish();

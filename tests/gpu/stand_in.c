@@ -28,7 +28,14 @@ enum kind { UNUSED, PLAIN, MANAGED, POOLED, PINNED, MAPPED };
 
 /* What a handle holds. */
 struct origin { pid_t process; int file; ino_t inode; CUdeviceptr start; size_t len; };
-struct allocation { enum kind kind; CUdeviceptr start; size_t len, id; char *bytes; CUcontext context; struct origin origin; };
+struct allocation {
+    enum kind kind;
+    CUdeviceptr start;
+    size_t len, id;
+    char *bytes;
+    CUcontext context;
+    struct origin origin;
+};
 /* A copy of rows, or a fill if it has no source, or a kernel. */
 struct work {
     char *from, *to, value;
@@ -154,8 +161,8 @@ static CUresult allocate(CUdeviceptr *address, size_t len, enum kind kind) {
 }
 
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t len) { IN_CONTEXT; return allocate(address, len, PLAIN); }
-CUresult cuMemAllocManaged(CUdeviceptr *address, size_t len, unsigned flags) { IN_CONTEXT; return allocate(address, len, MANAGED); }
-CUresult cuMemAllocAsync(CUdeviceptr *address, size_t len, CUstream stream) { IN_CONTEXT; return allocate(address, len, POOLED); }
+CUresult cuMemAllocManaged(CUdeviceptr *to, size_t len, unsigned _) { IN_CONTEXT; return allocate(to, len, MANAGED); }
+CUresult cuMemAllocAsync(CUdeviceptr *to, size_t len, CUstream _) { IN_CONTEXT; return allocate(to, len, POOLED); }
 
 CUresult cuMemHostAlloc(void **memory, size_t len, unsigned flags) {
     IN_CONTEXT;
@@ -222,7 +229,8 @@ static CUresult drain(CUstream stream) {
     for (struct work *w = stream->work; w < stream->work + stream->count && !code; w++) {
         if (w->program) code = run_grid(w->program, w->arguments, w->size);
         else if (!w->from) memset(w->to, w->value, w->width);
-        for (size_t row = 0; row < w->height; row++) memcpy(w->to + row * w->to_pitch, w->from + row * w->from_pitch, w->width);
+        for (size_t row = 0; row < w->height; row++)
+            memcpy(w->to + row * w->to_pitch, w->from + row * w->from_pitch, w->width);
     }
     return stream->count = 0, code;
 }
@@ -258,7 +266,8 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t len, CUstream st
 static char *rows_at(unsigned type, const void *host, CUdeviceptr device, size_t pitch, const CUDA_MEMCPY2D *c) {
     CUdeviceptr address = type == CU_MEMORYTYPE_HOST ? (CUdeviceptr)host : device;
     if (type != (is_device(address) ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST)) return NULL;
-    return pitch < c->WidthInBytes || pitch > INT32_MAX ? NULL : for_copy(address, (c->Height - 1) * pitch + c->WidthInBytes);
+    if (pitch < c->WidthInBytes || pitch > INT32_MAX) return NULL;
+    return for_copy(address, (c->Height - 1) * pitch + c->WidthInBytes);
 }
 
 /* Within a device, the real one may refuse a pitch. This one always does. */
@@ -296,7 +305,8 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 
 /* It runs fewer columns than it is asked to, so that short data takes a kernel round its loop too. */
 CUresult cuLaunchKernel(CUfunction function, unsigned columns, unsigned rows, unsigned layers, unsigned threads,
-                        unsigned height, unsigned thickness, unsigned shared, CUstream stream, void **arguments, void **extra) {
+                        unsigned height, unsigned thickness, unsigned shared, CUstream stream, void **arguments,
+                        void **extra) {
     IN_CONTEXT;
     CUmodule module = (CUmodule)function;
     struct work kernel = {.program = &module->program, .size = {columns < 3 ? columns : 3, rows, threads}};

@@ -73,7 +73,7 @@ fn cuda_version() -> Option<u32> {
 
 pub fn run() -> Result<()> {
     let version = cuda_version().context(
-        "`nvidia-smi` finds no NVIDIA GPU here; run this where there is one, or `make test` for the same tests with a stand-in",
+        "`nvidia-smi` finds no NVIDIA GPU here; without one, `make test` runs the same tests with a stand-in",
     )?;
     let (tutti, directory) = (stage(&Abi::ALL)?, work_directory("gpu")?);
     let programs = Programs::build(&tutti, &directory, &["calls", "values", "lifetimes", "late", "timing"])?;

@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
+use super::Paths;
 use super::cuda::{Queue, SharedHandle};
 use super::kit::Kit;
-use super::Paths;
 use crate::Buffer;
 
 /// For each context. A mapping keeps memory in use that its owner may have freed.

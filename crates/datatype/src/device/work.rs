@@ -39,7 +39,8 @@ pub fn copy(source: &Buffer, target: &Buffer) {
         let (Some(residence), Some(_)) = (spread.residence(), packed.address()) else { return false };
         !packed.is_on_device() || spread.address().is_some() || residence.is_beside(packed)
     };
-    let Some((spread, packed, packs)) = [(target, source, false), (source, target, true)].into_iter().find(suits) else {
+    let Some((spread, packed, packs)) = [(target, source, false), (source, target, true)].into_iter().find(suits)
+    else {
         return copy_through_host(source, target);
     };
     let residence = spread.residence().expect("it suits");
