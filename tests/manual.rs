@@ -1,2 +1,2 @@
 //! Has the manual's Rust run as tests.
-#![doc = include_str!("../docs/rust.md")]
+#![cfg_attr(doctest, doc = include_str!("../docs/rust.md"))]
