@@ -92,7 +92,9 @@ print("children:", children.remote_size); children.Disconnect()'"#;
 #[ignore = "make package-test"]
 fn the_wheel_serves_mpi4py_and_its_extensions() {
     let user = User::new();
-    user.install(&format!(r#"wheel=$(make -sC "$CHECKOUT" wheel | tail -1); {ENVIRONMENT}; pip install -q "$wheel""#));
+    user.install(&format!(
+        r#"wheel=$(make -sC "$CHECKOUT" --no-print-directory wheel | tail -1); {ENVIRONMENT}; pip install -q "$wheel""#
+    ));
     user.work_in_python();
 }
 
@@ -115,7 +117,7 @@ fn pip_builds_the_same_from_git() {
 fn the_archive_works_from_a_read_only_directory_with_spaces() {
     let user = User::new();
     user.install(
-        r#"archive=$(make -sC "$CHECKOUT" dist | tail -1)
+        r#"archive=$(make -sC "$CHECKOUT" --no-print-directory dist | tail -1)
         mkdir "the site's [software]" modules modules/tutti
         tar -xf "$archive" --strip-components=1 -C "the site's [software]"
         ln -s "$PWD/the site's [software]"/share/modulefiles/tutti/* modules/tutti"#,
