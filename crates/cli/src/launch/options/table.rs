@@ -88,7 +88,7 @@ macro_rules! refused {
 pub const PARAMETER_PREFIXES: [&str; 2] = [tutti_job::settings::restrictions::MCA_PREFIX, "PRTE_MCA_"];
 
 /// How many of the first options `--help` shows.
-pub const COMMON: usize = 20;
+pub const COMMON: usize = 19;
 
 #[rustfmt::skip]
 pub const OPTIONS: &[Entry<Flag>] = &[
@@ -97,7 +97,6 @@ pub const OPTIONS: &[Entry<Flag>] = &[
     entry(Hostfile, &["--hostfile", "--machinefile", "-f"], "FILE", "Run on the hosts that FILE has on its lines."),
     entry(Means("--map-by ppr:N:node"), &["-N", "--npernode"], "N", "Put N ranks on each host."),
     entry(MapBy, &["--map-by"], "HOW", "Deal out ranks by slot, node, LEVEL or ppr:N:LEVEL. A LEVEL is socket, package, numa, l3cache, l2cache, l1cache, core or hwthread. It also takes ppr:N:node, seq, rankfile and pe-list=CORES, and the modifiers :PE=N, :SPAN, :NOLOCAL, :NOOVERSUBSCRIBE, :HWTCPUS, :ORDERED and :FILE=PATH."),
-    entry(RankBy, &["--rank-by"], "HOW", "Number the ranks by slot, node or fill."),
     entry(BindTo, &["--bind-to"], "WHAT", "Bind each rank to its share, to a LEVEL, or to none. The default is share. With core:N, each has N cores."),
     entry(ReportBindings, &["--report-bindings", "--display-map", "--display-devel-map", "--display-diffable-map", "--display-allocation", "--display-devel-allocation"], "", "Say which host and processors each rank has."),
     entry(Rankfile, &["--rankfile", "-rf"], "FILE", "Take each rank's host and cores from FILE."),
@@ -123,6 +122,7 @@ pub const OPTIONS: &[Entry<Flag>] = &[
     entry(ExportList(','), &["-genvlist", "-envlist"], "NAME,...", "Pass on these variables, along with all others."),
     entry(DefaultHostfile, &["--default-hostfile"], "FILE", "The hosts where no other option, and no allocation, gives any."),
     entry(InRounds, &["-ppn", "-perhost"], "N", "Give each host N ranks in turn, until all are placed."),
+    entry(RankBy, &["--rank-by"], "HOW", "Number the ranks by slot, node or fill."),
     same_as!(&["--pernode"], "", "--map-by ppr:1:node"),
     same_as!(&["--npersocket"], "N", "--map-by ppr:N:socket"),
     same_as!(&["--ppr"], "N:LEVEL", "--map-by ppr:N:LEVEL"),
