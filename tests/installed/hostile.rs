@@ -97,8 +97,12 @@ fn at_a_shells_terminal_ctrl_z_suspends_the_job_and_ctrl_c_ends_it() {
     pty::unlockpt(&terminal).unwrap();
     let line = || pty::ioctl_tiocgptpeer(&terminal, flags).unwrap();
     let script = "\"$0\" --timeout 100 -n 3 ./fate wait; touch suspended; read -r go; fg; echo status $?";
+    // A test that was started in the background inherits an ignored SIGINT.
     let mut shell = std::process::Command::new("setsid");
-    shell.args(["--ctty", "--wait", "bash", "-mc", script]).arg(TUTTI.program("mpirun")).current_dir(&workshop.0);
+    shell
+        .args(["--ctty", "--wait", "env", "--default-signal", "bash", "-mc", script])
+        .arg(TUTTI.program("mpirun"))
+        .current_dir(&workshop.0);
     let mut session = shell.stdin(line()).stdout(line()).stderr(line()).spawn().unwrap();
     drop(shell);
     let all_are = |state| eventually(|| process_ids(&workshop).into_iter().map(state_of).eq([state; 3]));

@@ -12,7 +12,9 @@ use crate::{TUTTI, Workshop, assert_fails, eventually, lines};
 
 /// A launcher with nothing in front of it, to send signals to.
 fn bare_mpirun(workshop: &Workshop, arguments: &[&str]) -> Command {
-    let mut mpirun = Command::new(TUTTI.program("mpiexec"));
+    // A test that was started in the background inherits an ignored SIGINT.
+    let mut mpirun = Command::new("env");
+    mpirun.arg("--default-signal").arg(TUTTI.program("mpiexec"));
     mpirun.args(arguments).current_dir(&workshop.0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     mpirun
 }
