@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use tutti_job::Abi;
 
+use crate::bench::median;
 use crate::install::stage;
 use crate::{Run, mpirun, source, target, work_directory};
 
@@ -19,13 +20,8 @@ const BINDINGS: [(&str, &str, &str, &str); 4] = [
 ];
 const ROUNDS: usize = 21;
 const GOAL: f64 = 1.1;
-/// Rust is to be no slower than C. This is how far C's ratio to itself strays from 1.
+/// Rust is to be no slower than C. This allows for the noise.
 const RUST_GOAL: f64 = 1.02;
-
-fn median(mut figures: Vec<f64>) -> f64 {
-    figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
-}
 
 /// It is built as a user's crate would be, with no link-time optimization.
 fn rust_program() -> Result<PathBuf> {
