@@ -53,6 +53,12 @@ static void stream(void) {
     }
 }
 
+static void shift(void) {
+    MPI_Sendrecv(a, bytes, MPI_BYTE, (rank + 1) % size, 0, b, bytes, MPI_BYTE, (rank + size - 1) % size, 0, WORLD,
+                 MPI_STATUS_IGNORE);
+    swap();
+}
+
 static void halo(void) {
     int left = (rank + size - 1) % size, right = (rank + 1) % size;
     MPI_Irecv(b, bytes, MPI_BYTE, left, 0, WORLD, &requests[0]);
@@ -61,6 +67,16 @@ static void halo(void) {
     MPI_Isend(a + bytes, bytes, MPI_BYTE, left, 1, WORLD, &requests[3]);
     MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
     swap();
+}
+
+/* The sender computes between starting a message and waiting for it, and the receiver computes as long once it has it. */
+static void compute(void) { for (double end = MPI_Wtime() + 200e-6 + 200e-12 * bytes; MPI_Wtime() < end;) {} }
+static void overlap(void) {
+    if (rank % 2 == 0) MPI_Isend(a, bytes, MPI_BYTE, peer, 0, WORLD, requests);
+    else MPI_Recv(a, bytes, MPI_BYTE, peer, 0, WORLD, MPI_STATUS_IGNORE);
+    compute();
+    if (rank % 2 == 0) MPI_Wait(requests, MPI_STATUS_IGNORE);
+    MPI_Barrier(WORLD);
 }
 
 /* BYTES receives with distinct tags, matched in reverse order. */
@@ -250,7 +266,8 @@ static const struct benchmark {
     void (*before)(void), (*after)(void);
 } BENCHMARKS[] = {
     {"pingpong", pingpong, 2}, {"relay", relay, 2}, {"stream", stream, 2 * WINDOW}, {"halo", halo, 1},
-    {"match", match, 1}, {"column", typed, 2, make_column}, {"records", typed, 2, make_records},
+    {"shift", shift, 1}, {"overlap", overlap, 1}, {"match", match, 1},
+    {"column", typed, 2, make_column}, {"records", typed, 2, make_records},
     {"barrier", barrier, 1}, {"bcast", bcast, 1}, {"reduce", reduce, 1}, {"allreduce", allreduce, 1},
     {"allgather", allgather, 1}, {"alltoall", alltoall, 1}, {"iallreduce", iallreduce, 1},
     {"allreduce_init", restart, 1, make_persistent, free_persistent},
@@ -344,7 +361,7 @@ int main(int argc, char **argv) {
     program = argv[0];
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
-    peer = rank ^ 1;
+    peer = (rank ^ 1) < size ? rank ^ 1 : MPI_PROC_NULL;
     MPI_Barrier(WORLD);
     for (int i = 1; i < argc; i++) {
         char name[32];

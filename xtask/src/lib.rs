@@ -8,7 +8,6 @@ pub mod chart;
 pub mod conformance;
 pub mod gpu;
 pub mod install;
-pub mod interfaces;
 mod job;
 pub mod ladder;
 pub mod packages;

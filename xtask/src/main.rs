@@ -23,8 +23,6 @@ fn run() -> Result<()> {
         ["dist"] => dist().map(|archive| println!("{}", archive.display())),
         ["gpu-test"] => xtask::gpu::run(),
         ["demo"] => demo(),
-        ["bench", "interfaces"] => xtask::interfaces::run(),
-        ["bench", "instructions"] => bench::instructions::run(),
         ["bench", words @ ..] => bench::run(words),
         ["conformance", suites @ ..] => conformance::run(suites),
         ["ladder", rungs @ ..] => ladder::run(rungs),

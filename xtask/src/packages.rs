@@ -4,11 +4,13 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
+use tutti_job::Abi;
 
 use crate::{Finish, Run};
 
@@ -54,9 +56,14 @@ pub fn mpich() -> Result<PathBuf> {
     conda("mpich", &["mpich=5"])
 }
 
-/// It brings the OSU benchmarks.
+/// It brings the OSU benchmarks. Its library has MPICH's ABI, and here gets that name too.
 pub fn mvapich() -> Result<PathBuf> {
-    conda("mvapich", &["mvapich=4.1"])
+    let prefix = conda("mvapich", &["mvapich=4.1"])?;
+    let alias = prefix.join("lib").join(Abi::Mpich.sonames()[0]);
+    if !alias.exists() {
+        symlink("libmpi.so", alias)?;
+    }
+    Ok(prefix)
 }
 
 /// It brings the Intel MPI Benchmarks.

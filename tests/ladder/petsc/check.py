@@ -1,8 +1,10 @@
 """Solves a Laplacian on a line by conjugate gradients, and compares with the known solution."""
 
+import sys
+
 from petsc4py import PETSc
 
-POINTS = 200
+POINTS = int(sys.argv[1])
 
 matrix = PETSc.Mat().createAIJ([POINTS, POINTS], nnz=(3, 2))
 for row in range(*matrix.getOwnershipRange()):
@@ -18,7 +20,7 @@ matrix.mult(ones, right_side)
 solver = PETSc.KSP().create()
 solver.setOperators(matrix)
 solver.setType("cg")
-solver.setTolerances(rtol=1e-12)
+solver.setTolerances(rtol=1e-12, max_it=POINTS)
 solver.solve(right_side, solution)
-assert (solution - ones).norm() < 1e-8
+assert (solution - ones).norm() < 1e-10 * POINTS
 PETSc.Sys.Print("OK ranks", PETSc.COMM_WORLD.size)

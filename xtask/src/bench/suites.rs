@@ -2,35 +2,33 @@
 //!
 //! Both are packaged for MPICH's ABI only, so Open MPI sits them out.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use tutti_job::Abi;
 
+use super::comparison::{Comparison, Row};
 use super::contender::Contender;
-use super::{NOISE, geometric_mean, median};
-use crate::install::stage;
-use crate::{Finish, limited, packages, work_directory};
+use super::groups::Setting;
+use super::steady::steadily;
+use crate::{Finish, limited, packages};
 
 const SHORT_BYTES: u64 = 4096;
 /// For rows up to that size, and above it.
 const GOALS: [f64; 2] = [2.0, 1.25];
-const WORST_SHOWN: usize = 40;
 
 /// The first of these columns that a table has is its figure. Those that start with M are rates.
 const COLUMNS: [&str; 7] = ["Pure", "Latency", "t_pure[usec]", "t_avg[usec]", "t[usec]", "Mbytes/sec", "MB/s"];
-
-/// The table that a figure is in, and its row's bytes.
-type Row = (String, u64);
 
 /// Each with its arguments.
 fn programs() -> Result<Vec<(PathBuf, &'static str)>> {
     let (osu, mut all) = (packages::mvapich()?.join("libexec/osu-micro-benchmarks/mpi"), Vec::new());
     for area in ["pt2pt", "pt2pt/persistent", "collective", "one-sided"] {
         let files = fs::read_dir(osu.join(area))?.flatten().map(|entry| entry.path()).filter(|path| path.is_file());
-        all.extend(files.map(|file| (file, "")));
+        // That program's threads race when it changes its number of repetitions, and then hang under most MPIs.
+        let arguments = |file: &PathBuf| if file.ends_with("osu_latency_mt") { "-i 1000 -x 100" } else { "" };
+        all.extend(files.map(|file| (file.clone(), arguments(&file))));
     }
     all.sort();
     let imb = packages::intel_mpi()?.join("bin");
@@ -39,7 +37,7 @@ fn programs() -> Result<Vec<(PathBuf, &'static str)>> {
     Ok(all)
 }
 
-/// The figures in either suite's output, as costs: a rate is inverted.
+/// The figures in either suite's output, as microseconds: a rate gives those of one message.
 fn read_tables(program: &str, output: &str) -> Vec<(Row, f64)> {
     let (mut title, mut column, mut has_sizes, mut rows) = (program.to_string(), None, false, Vec::new());
     for line in output.lines() {
@@ -50,8 +48,9 @@ fn read_tables(program: &str, output: &str) -> Vec<(Row, f64)> {
             (["MODE:", mode], ..) => title = format!("{title} {}", mode.to_lowercase()),
             ([_, ..], Some(numbers), Some((index, is_rate))) => {
                 let (bytes, figure) = (if has_sizes { numbers[0] as u64 } else { 0 }, numbers.get(index));
-                let cost =
-                    figure.filter(|&&figure| figure > 0.0).map(|&figure| if is_rate { 1.0 / figure } else { figure });
+                let cost = figure
+                    .filter(|&&figure| figure > 0.0)
+                    .map(|&figure| if is_rate { bytes as f64 / figure } else { figure });
                 rows.extend(cost.map(|cost| ((title.clone(), bytes), cost)));
             }
             _ => {
@@ -72,75 +71,35 @@ fn read_tables(program: &str, output: &str) -> Vec<(Row, f64)> {
 
 /// Each of `names` is the start of some programs' names.
 pub fn run(names: &[&str], ranks: usize, rounds: usize) -> Result<()> {
-    let mut contenders = Contender::all(stage(&[Abi::Mpich])?, Abi::Mpich)?;
-    contenders.retain(|contender| contender.name != "openmpi" && contender.flags_on_one_host(ranks).is_some());
+    let (contenders, mut comparison) = (Contender::all(&[Abi::Mpich])?, Comparison::default());
     let open_mp = packages::python("intel-openmp", &["intel-openmp"])?.join("lib/libiomp5.so");
-    let mut samples = BTreeMap::<Row, Vec<Vec<f64>>>::new();
     for (program, arguments) in programs()? {
         let name = program.file_name().unwrap_or_default().to_string_lossy();
         if !names.iter().any(|start| name.to_lowercase().starts_with(&start.to_lowercase())) {
             continue;
         }
         eprintln!("running {name}");
-        for (index, contender) in std::iter::repeat_n(contenders.iter().enumerate(), rounds).flatten() {
-            // The binaries look for a library in their own package first.
-            let library = contender.installation.libraries().join(Abi::Mpich.sonames()[0]);
+        for contender in std::iter::repeat_n(&contenders, rounds).flatten().filter(|one| one.abi == Abi::Mpich) {
+            let Some(flags) = contender.flags(Setting::Plain, ranks) else { continue };
             let more = if name == "IMB-MT" { open_mp.display().to_string() } else { String::new() };
             let mut job = limited(60);
             job.arg(contender.installation.program("mpirun")).args(["-n", &ranks.to_string()]);
-            job.args(contender.flags_on_one_host(ranks).unwrap_or("").split_whitespace());
-            job.args(["env", &format!("LD_PRELOAD={} {more}", library.display())])
-                .arg(&program)
-                .args(arguments.split_whitespace());
-            let ended = job.envs(contender.variables.clone()).env("OMP_NUM_THREADS", "1").finish()?;
+            job.args(flags.split_whitespace());
+            job.args(["env", &format!("LD_PRELOAD={} {more}", contender.library(Abi::Mpich).display())]);
+            job.arg(&program).args(arguments.split_whitespace());
+            job.envs(contender.variables.clone()).env("OMP_NUM_THREADS", "1");
+            let ended = steadily(|| job.finish())?;
             if ended.status != 0 {
                 eprintln!("  under {}, it ended with status {}", contender.name, ended.status);
             }
             for (row, cost) in read_tables(&name, &ended.output) {
-                samples.entry(row).or_insert_with(|| vec![Vec::new(); contenders.len()])[index].push(cost);
+                comparison.add(row, contender.name, cost);
             }
         }
     }
-    report(&contenders, samples)
-}
-
-fn report(contenders: &[Contender], samples: BTreeMap<Row, Vec<Vec<f64>>>) -> Result<()> {
-    let judge = |(row, costs): (Row, Vec<Vec<f64>>)| {
-        let costs: Vec<_> = costs.into_iter().map(median).collect();
-        let (ours, peers) = costs.split_last()?;
-        let (best, peer) = peers.iter().zip(contenders).min_by(|a, b| a.0.total_cmp(b.0))?;
-        best.is_finite().then(|| (best / ours, row, peer.name))
-    };
-    let mut ratios: Vec<_> = samples.into_iter().filter_map(judge).collect();
-    ensure!(!ratios.is_empty(), "no benchmark has such a name, or no peer ran it");
-    ratios.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let lines: Vec<_> = ratios
-        .iter()
-        .map(|(ratio, (table, bytes), peer)| format!("{ratio:7.2}  {table:48}{bytes:>9}  {peer}\n"))
-        .collect();
-    let file = work_directory("bench")?.join("suites.txt");
-    fs::write(&file, lines.concat())?;
-    println!(
-        "{:>7}  {:48}{:>9}  fastest peer\n{}",
-        "ratio",
-        "table",
-        "bytes",
-        lines[..lines.len().min(WORST_SHOWN)].concat()
-    );
-    println!("All rows are in {}", file.display());
-    let mut holds = ratios[0].0 >= NOISE;
-    for (is_short, goal) in [true, false].into_iter().zip(GOALS) {
-        let chosen: Vec<_> =
-            ratios.iter().filter(|(_, row, _)| (row.1 <= SHORT_BYTES) == is_short).map(|row| row.0).collect();
-        let (mean, slower) = (geometric_mean(&chosen), chosen.iter().filter(|&&ratio| ratio < NOISE).count());
-        let side = if is_short { "Up to" } else { "Above" };
-        println!(
-            "{side} {SHORT_BYTES} bytes: {mean:.2}x of {goal}x, with {slower} of {} rows below {NOISE}",
-            chosen.len()
-        );
-        holds &= mean >= goal || chosen.is_empty();
-    }
-    ensure!(holds, "the suites fall short");
+    let ratios = comparison.report("suites")?;
+    let short = ratios.hold("Up to 4 KiB", GOALS[0], |row| row.1 <= SHORT_BYTES);
+    ensure!(ratios.hold("Above", GOALS[1], |row| row.1 > SHORT_BYTES) && short, "the suites fall short");
     Ok(())
 }
 
@@ -152,7 +111,7 @@ mod tests {
     fn each_kind_of_table_gives_its_own_figure() {
         let read = |program, output| format!("{:?}", read_tables(program, output));
         let rate = "# OSU MPI Latency Test\n# Size      Bandwidth (MB/s)\n4    8.00\n";
-        assert_eq!(read("osu_bw", rate), r#"[(("osu_bw", 4), 0.125)]"#);
+        assert_eq!(read("osu_bw", rate), r#"[(("osu_bw", 4), 0.5)]"#);
         let overlap = "# Overall(us)   Compute(us)    Pure Comm.(us)   Overlap(%)\n  4.98   1.30   1.02   0.00\n";
         assert_eq!(read("osu_ibarrier", overlap), r#"[(("osu_ibarrier", 0), 1.02)]"#);
         let modes = "# Benchmarking Put \n#  MODE: AGGREGATE\n  #bytes #repetitions  t[usec] Mbytes/sec\n  0 9 0.00 0.0\n  4 9 0.5 8.0\n";

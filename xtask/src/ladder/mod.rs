@@ -7,14 +7,15 @@ mod rung;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::{env, fs};
+use std::{env, fmt, fs};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 use tutti_job::{Abi, Installation};
 
 use self::loads::Watch;
-use self::rung::{Build, Job, Rung};
+pub use self::rung::Rung;
+use self::rung::{Build, Job};
 use crate::install::stage;
 use crate::job::limited;
 use crate::tally::Tally;
@@ -36,26 +37,48 @@ const OPEN_MPI_SETTINGS: [(&str, &str); 7] = [
 ];
 
 /// A rung in one ABI, from one source.
-struct Case<'a> {
-    rung: &'a Rung,
+pub struct Case<'a> {
+    pub rung: &'a Rung,
     build: &'a Build,
-    abi: Abi,
+    pub abi: Abi,
+}
+
+impl<'a> Case<'a> {
+    pub fn all(rungs: &'a [Rung], only_quick: bool) -> Vec<Self> {
+        let mut cases = Vec::new();
+        for (rung, build) in rungs.iter().flat_map(|rung| rung.builds.iter().map(move |build| (rung, build))) {
+            let abis = if only_quick { &build.quick } else { &build.abis };
+            cases.extend(abis.iter().map(|&abi| Self { rung, build, abi }));
+        }
+        cases
+    }
+
+    pub fn debian_packages(&self) -> Vec<String> {
+        self.build.debian_packages(self.abi)
+    }
+}
+
+impl fmt::Display for Case<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}, {}", self.rung.name, self.abi.name(), self.build.label())
+    }
 }
 
 /// Each of `words` is `RUNG`, `RUNG:ABI` or `:ABI`, or else `quick` or `control`. With no choice, all rungs run.
 pub fn run(words: &[&str]) -> Result<()> {
     let rungs = Rung::all()?;
     let cases = choose(&rungs, words)?;
-    packages::debian(cases.iter().flat_map(|case| case.build.debian_packages(case.abi)))?;
+    packages::debian(cases.iter().flat_map(Case::debian_packages))?;
     let (tutti, is_control) = (stage(&Abi::ALL)?, words.contains(&"control"));
     let mut tally = Tally::new("ladder", "");
     let mut passes: BTreeMap<&str, BTreeMap<&str, bool>> = BTreeMap::new();
     for case in cases {
-        let (area, failures) =
-            (format!("{}:{}, {}", case.rung.name, case.abi.name(), case.build.label()), tally.failures());
+        let (area, failures) = (case.to_string(), tally.failures());
         eprintln!("running {area}");
         // A package that is not to be had fails its own rung only.
-        if let Err(error) = Attempt::new(&case, &tutti, is_control).and_then(|attempt| attempt.run(&area, &mut tally)) {
+        if let Err(error) = Attempt::prepare(&case, (!is_control).then_some(&tutti))
+            .and_then(|attempt| attempt.run(&area, &mut tally, &tutti))
+        {
             tally.judge(&area, "preparing", false, &format!("{error:#}"))?;
         }
         *passes.entry(case.abi.name()).or_default().entry(&case.rung.name).or_insert(true) &=
@@ -70,11 +93,7 @@ pub fn run(words: &[&str]) -> Result<()> {
 }
 
 fn choose<'a>(rungs: &'a [Rung], words: &[&str]) -> Result<Vec<Case<'a>>> {
-    let mut cases = Vec::new();
-    for (rung, build) in rungs.iter().flat_map(|rung| rung.builds.iter().map(move |build| (rung, build))) {
-        let abis = if words.contains(&"quick") { &build.quick } else { &build.abis };
-        cases.extend(abis.iter().map(|&abi| Case { rung, build, abi }));
-    }
+    let mut cases = Case::all(rungs, words.contains(&"quick"));
     cases.retain(|case| !words.contains(&"control") || case.abi == Abi::OpenMpi);
     let is_named = |case: &Case, choice: &str| {
         let (rung, abi) = choice.split_once(':').unwrap_or((choice, ""));
@@ -89,37 +108,43 @@ fn choose<'a>(rungs: &'a [Rung], words: &[&str]) -> Result<Vec<Case<'a>>> {
     Ok(cases)
 }
 
-struct Attempt<'a> {
+pub struct Attempt<'a> {
     case: &'a Case<'a>,
-    tutti: &'a Installation,
-    /// A control runs under Open MPI. It shows that the expected output is right, and that the wrong library is noticed.
-    is_control: bool,
+    /// Without it this is a control, which runs under the MPI that the program was packaged for. That shows that the
+    /// expected output is right, and that the wrong library is noticed.
+    tutti: Option<&'a Installation>,
     prefix: PathBuf,
     /// It starts with the rung's files, and the test hosts can see it.
     directory: TempDir,
 }
 
 impl<'a> Attempt<'a> {
-    fn new(case: &'a Case, tutti: &'a Installation, is_control: bool) -> Result<Self> {
+    pub fn prepare(case: &'a Case, tutti: Option<&'a Installation>) -> Result<Self> {
         let (prefix, directory) = (case.build.prefix(case.abi)?, TempDir::new_in(work_directory("ladder")?)?);
         for input in fs::read_dir(case.rung.inputs())? {
             let input = input?;
             fs::copy(input.path(), directory.path().join(input.file_name()))?;
         }
-        Ok(Self { case, tutti, is_control, prefix, directory })
+        let attempt = Self { case, tutti, prefix, directory };
+        let prepared = attempt.shell(limited(PREPARATION_LIMIT), &case.build.prepare)?.finish()?;
+        ensure!(prepared.status == 0, "{prepared}");
+        Ok(attempt)
     }
 
-    fn run(&self, area: &str, tally: &mut Tally) -> Result<()> {
-        let prepared = self.shell(limited(PREPARATION_LIMIT), &self.case.build.prepare)?.finish()?;
-        ensure!(prepared.status == 0, "{prepared}");
-        for (number, job) in (1..).zip(&self.case.rung.jobs).filter(|(_, job)| !self.is_control || job.hosts.is_none())
+    fn is_control(&self) -> bool {
+        self.tutti.is_none()
+    }
+
+    fn run(&self, area: &str, tally: &mut Tally, tutti: &Installation) -> Result<()> {
+        for (number, job) in
+            (1..).zip(&self.case.rung.jobs).filter(|(_, job)| !self.is_control() || job.hosts.is_none())
         {
             let bed = job.hosts.map(|hosts| Bed::up(hosts, false)).transpose()?;
             for variables in job.assignments() {
                 for &ranks in &job.ranks {
                     let limit = bed.as_ref().map_or_else(|| limited(JOB_LIMIT), |bed| bed.on("host1", JOB_LIMIT));
                     let mut shell = self.shell(limit, &job.run)?;
-                    let (complaints, output) = self.examine(shell.envs(variables.clone()), job, ranks)?;
+                    let (complaints, output) = self.examine(shell.envs(variables.clone()), job, ranks, tutti)?;
                     let values: String = variables.iter().map(|(_, value)| format!("{value} ")).collect();
                     let report = format!("{}\n{output}\n{}\n", job.run, complaints.join("\n"));
                     tally.judge(area, &format!("job {number} {values}on {ranks}"), complaints.is_empty(), &report)?;
@@ -130,28 +155,34 @@ impl<'a> Attempt<'a> {
     }
 
     /// Has `limit` run a script as a user would, who has put Tutti first in the path.
-    fn shell(&self, mut limit: Command, script: &str) -> Result<Command> {
-        let first = if self.is_control { &self.prefix } else { &self.tutti.prefix };
+    pub fn shell(&self, mut limit: Command, script: &str) -> Result<Command> {
+        let first = self.tutti.map_or(&self.prefix, |tutti| &tutti.prefix);
         let rest = env::var_os("PATH").context("PATH is not set")?;
         limit.args(["sh", "-ec", &format!("{}\n{script}", self.case.build.setup)]);
         limit.env("PATH", env::join_paths([first.join("bin")].into_iter().chain(env::split_paths(&rest)))?);
         limit.env("ABI", self.case.abi.name()).env("PREFIX", &self.prefix).env("OMP_NUM_THREADS", "1");
         limit.env("LIB", format!("/usr/lib/{}-linux-gnu", env::consts::ARCH));
-        limit.envs(OPEN_MPI_SETTINGS.into_iter().filter(|_| self.is_control));
+        limit.envs(OPEN_MPI_SETTINGS.into_iter().filter(|_| self.is_control()));
         limit.current_dir(&self.directory).stdin(Stdio::null());
         Ok(limit)
     }
 
     /// Runs one job, and gives what was wrong with it and all that it printed.
-    fn examine(&self, shell: &mut Command, job: &Job, ranks: usize) -> Result<(Vec<String>, String)> {
+    fn examine(
+        &self,
+        shell: &mut Command,
+        job: &Job,
+        ranks: usize,
+        tutti: &Installation,
+    ) -> Result<(Vec<String>, String)> {
         let watch = Watch::over(shell, self.directory.path())?;
         let ended = shell.env("RANKS", ranks.to_string()).finish()?;
         let output = ended.to_string();
         let mut complaints = job.complaints(&output, ranks)?;
         complaints.extend((ended.status != 0).then(|| "it did not exit with 0".into()));
         let soname = self.case.abi.sonames()[0];
-        let of_loads = watch.loads()?.complaints(&self.tutti.libraries().canonicalize()?.join(soname), ranks);
-        match self.is_control {
+        let of_loads = watch.loads()?.complaints(&tutti.libraries().canonicalize()?.join(soname), ranks);
+        match self.is_control() {
             true => complaints.extend(of_loads.is_empty().then(|| "Open MPI was taken for Tutti".into())),
             false => complaints.extend(of_loads),
         }

@@ -19,6 +19,8 @@ pub struct Rung {
     pub name: String,
     pub builds: Vec<Build>,
     pub jobs: Vec<Job>,
+    /// A longer one, for `make bench`.
+    pub timed: Option<Job>,
 }
 
 /// One way to come by the program.
