@@ -19,6 +19,7 @@ use crate::pacing::{self, Pacing};
 use crate::protocol::{Sink, State, Watched};
 use crate::request::Operation;
 use crate::stall::{self, Stall, Stalls};
+use crate::window::Habit;
 use crate::{Counters, Outcome, Request, Requests, Status};
 
 /// The most steps in one call that must not block, however fast frames keep coming.
@@ -35,6 +36,7 @@ pub struct Engine {
     pacing: Pacing,
     pub(crate) deputy: Deputy,
     pub(crate) stalls: Stalls,
+    pub(crate) habit: Habit,
     doorbell: Doorbell,
     settings: Arc<Settings>,
     pub(crate) rules: Rules,
@@ -80,9 +82,10 @@ impl Engine {
             directory: transport.directory().clone(),
             rules: Rules::read(&settings)?,
             state: BiasedLock::new(State::new(transport, &job, settings.clone())),
-            pacing: Pacing::new(job.is_crowded()),
+            pacing: Pacing::new(locals, roster.cores()),
             deputy: Deputy::default(),
             stalls: Stalls::default(),
+            habit: Habit::new(),
             reach,
             shares_memory,
             device_paths,
@@ -285,7 +288,7 @@ impl Engine {
                 while !state.advance() {
                     let Some(left) = polls.checked_sub(1) else {
                         state.transport.attend();
-                        return Err(lull);
+                        return Err(if state.fetch_stalled() { Lull::Brief } else { lull });
                     };
                     polls = left;
                     pacing::pause();
@@ -388,7 +391,8 @@ impl Rest {
         let waited = now - *self.since.get_or_insert(now);
         // Yielding would take the cores from ranks that are still starting.
         let is_in_the_way = engine.is_crowded() && !engine.job.roster.have_all_joined();
-        let is_early = waited < Duration::from_micros(engine.settings.get(Setting::SleepAfter));
+        // Most of a crowded rank's wait is the others' time. Ranks that sleep too soon also upset the kernel's turns for long after.
+        let is_early = waited < Duration::from_micros(engine.settings.get(Setting::SleepAfter) * engine.pacing.sharers);
         if !(is_early && !is_in_the_way && engine.pacing.bide(waited)) {
             self.watch_for_stall(engine, waited);
             self.sleep(engine, waited);

@@ -11,8 +11,10 @@ const SHARED_POLLS: u32 = 8;
 const SWITCHED: Duration = Duration::from_nanos(1500);
 /// A yield that takes this long has given a whole time slice to a process that never yields.
 const HOGGED: Duration = Duration::from_micros(700);
-/// After two such yields close together, waits sleep instead for this long, since a waking process runs at once.
-const SHUN_YIELDS: Duration = Duration::from_millis(100);
+/// After two such yields close together, waits sleep instead, since a waking process runs at once. They do so for twice
+/// as many microseconds each time that it happens again straight away: the hog may be just a rank with a long step.
+const FIRST_SHUN: u64 = 3_000;
+const LONGEST_SHUN: u64 = 100_000;
 /// How many timed yields count as close together.
 const SUSPICION: u32 = 8;
 /// A crowded job's yields are its main cost, so it times only one in this many unless it suspects a hog.
@@ -30,6 +32,8 @@ pub fn pause() {
 #[derive(Debug)]
 pub struct Pacing {
     pub crowded: bool,
+    /// How many ranks take turns on each core.
+    pub sharers: u64,
     contended: AtomicBool,
     idle_tests: AtomicU32,
     yields: AtomicU32,
@@ -37,6 +41,7 @@ pub struct Pacing {
     suspicion: AtomicU32,
     /// In microseconds since `start`, or 0.
     shun_yields_until: AtomicU64,
+    next_shun: AtomicU64,
     start: Instant,
 }
 
@@ -48,15 +53,18 @@ fn count(counter: &AtomicU32) -> u32 {
 }
 
 impl Pacing {
-    pub fn new(crowded: bool) -> Self {
+    pub fn new(ranks: usize, cores: usize) -> Self {
+        let (crowded, sharers) = (ranks > cores, ranks.div_ceil(cores.max(1)) as u64);
         let (idle_tests, yields, suspicion, shun_yields_until) = Default::default();
         Self {
             crowded,
+            sharers,
             contended: crowded.into(),
             idle_tests,
             yields,
             suspicion,
             shun_yields_until,
+            next_shun: FIRST_SHUN.into(),
             start: Instant::now(),
         }
     }
@@ -109,7 +117,11 @@ impl Pacing {
         if took > HOGGED && suspicion > 0 {
             // Until the next yield tells, a job with a core for each rank should spin before it sleeps.
             self.contended.store(self.crowded, Relaxed);
-            self.shun_yields_until.store((self.start.elapsed() + SHUN_YIELDS).as_micros() as u64, Relaxed);
+            let shun = self.next_shun.load(Relaxed);
+            self.next_shun.store(LONGEST_SHUN.min(2 * shun), Relaxed);
+            self.shun_yields_until.store(self.start.elapsed().as_micros() as u64 + shun, Relaxed);
+        } else if suspicion == 1 {
+            self.next_shun.store(FIRST_SHUN, Relaxed);
         }
     }
 

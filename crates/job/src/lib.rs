@@ -34,7 +34,7 @@ pub use launchers::pmix::declared as pmix;
 pub use launchers::{Deliver, Launcher, MAX_CARD};
 pub use memory::Mapping;
 pub use names::Names;
-pub use other_process::OtherProcess;
+pub use other_process::{Invitation, OtherProcess, Ticket};
 pub use roster::{Exit, MAX_LOCAL_RANKS, Roster, Stage};
 pub use segment::Segment;
 

@@ -2,6 +2,8 @@
 
 use std::io;
 use std::sync::LazyLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, fence};
 
 use rustix::process::{PTracer, getpid, getppid, set_ptracer};
 
@@ -10,23 +12,47 @@ use crate::system;
 /// Linux moves at most some 2 GiB in a call.
 const MOST_AT_ONCE: usize = 1 << 30;
 
+/// A process's id, the address of a random number in it, and the number.
+pub type Ticket = [u64; 3];
+
+/// Lets the launcher's other children copy this process's memory, for as long as it lasts.
+#[derive(Debug)]
+pub struct Invitation(Box<AtomicU64>);
+
+/// This process's id, and the next invitation's number.
+static HOST: LazyLock<(u64, AtomicU64)> = LazyLock::new(|| {
+    // Yama forbids those copies otherwise. Without it this fails, and isn't needed. Process 1 would stand for everyone.
+    let _ = getppid().filter(|parent| !parent.is_init()).map(|parent| set_ptracer(PTracer::ProcessID(parent)));
+    (getpid().as_raw_pid() as u64, system::random_bytes().map_or(0, u64::from_ne_bytes).into())
+});
+
+impl Invitation {
+    pub fn issue() -> Self {
+        Self(Box::new(HOST.1.fetch_add(1, Relaxed).into()))
+    }
+
+    pub fn ticket(&self) -> Ticket {
+        [HOST.0, self.0.as_ptr().expose_provenance() as u64, self.0.load(Relaxed)]
+    }
+}
+
+/// Whoever sees a later write of this thread's then finds the ticket void.
+impl Drop for Invitation {
+    fn drop(&mut self) {
+        self.0.store(0, Relaxed);
+        fence(Release);
+        std::hint::black_box(&self.0);
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct OtherProcess(libc::pid_t);
 
 impl OtherProcess {
-    /// Lets the launcher's other children in, which Yama otherwise forbids. Returns what they need: this process's id,
-    /// the address of a random number, and the number.
-    pub fn invitation() -> [u64; 3] {
-        static COOKIE: LazyLock<u64> = LazyLock::new(|| {
-            // Without Yama this fails, and isn't needed. Process 1 would stand for everyone.
-            let _ = getppid().filter(|parent| !parent.is_init()).map(|parent| set_ptracer(PTracer::ProcessID(parent)));
-            system::random_bytes().map_or(0, u64::from_ne_bytes)
-        });
-        [getpid().as_raw_pid() as u64, std::ptr::from_ref(&*COOKIE).addr() as u64, *COOKIE]
-    }
-
-    /// In another PID namespace the id may be some other process's, which the random number rules out.
-    pub fn accept([pid, address, cookie]: [u64; 3]) -> Option<Self> {
+    /// If this succeeds, the invitation has outlasted all earlier copies. In another PID namespace the id may be some other
+    /// process's, which the random number rules out.
+    pub fn accept([pid, address, cookie]: Ticket) -> Option<Self> {
+        fence(Acquire);
         let (process, mut found) = (Self(pid as libc::pid_t), [0; 8]);
         // SAFETY: it reads into a local.
         unsafe { process.copy(&raw mut found[..], address as usize, false) }.ok()?;
@@ -49,5 +75,20 @@ impl OtherProcess {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ticket_ends_with_its_invitation_even_if_another_takes_its_place() {
+        let first = Invitation::issue();
+        let ticket = first.ticket();
+        assert!(OtherProcess::accept(ticket).is_some());
+        drop(first);
+        let second = Invitation::issue();
+        assert!(OtherProcess::accept(ticket).is_none() && OtherProcess::accept(second.ticket()).is_some());
     }
 }

@@ -66,7 +66,7 @@ settings! {
     UnexpectedBudget "TUTTI_UNEXPECTED_BUDGET" Bytes(1 << 40), 64 << 20, false,
         "How much a rank holds of messages that it has not asked for yet, before it makes their senders wait.";
     SleepAfter "TUTTI_SLEEP_AFTER" Microseconds(3_600_000_000), 2000, false,
-        "How long a waiting rank polls before it sleeps.";
+        "How long a waiting rank polls before it sleeps, for each rank that shares its core.";
     Algorithm "TUTTI_ALGORITHM" Choice(ALGORITHMS), 0, true,
         "The algorithm for every collective call that it applies to.";
     Rules "TUTTI_RULES" Text("the path of a file"), 0, true,

@@ -15,7 +15,7 @@ const GPU_CLASSES: [&str; 2] = ["0x03", "0x12"];
 pub fn rows() -> [Row; 5] {
     let listed = |items: Vec<String>| if items.is_empty() { "none".into() } else { items.join(", ") };
     [
-        ("Kernel copies", format!("{}; Tutti doesn't use them", kernel_copies())),
+        ("Kernel copies", format!("{}; they only help to reach a rank that computes", kernel_copies())),
         ("PMIx", pmix().unwrap_or_else(|error| format!("none, which only `srun --mpi=pmix` needs ({error})"))),
         ("libfabric", libfabric().unwrap_or_else(|error| format!("none, so hosts talk by TCP ({error})"))),
         ("RDMA devices", listed(rdma_devices())),

@@ -2,6 +2,7 @@ use super::layered::relay::{self, Flow, RELAYED_BYTES};
 use super::team::Pairwise;
 use super::{Algorithm, Blocks, Call, Collective, Confirmed, Kind, Name, Signature, Team};
 use crate::Scratch;
+use crate::protocol::SHORT;
 
 pub struct Alltoall {
     /// Absent in place: then each received block replaces the one that was sent.
@@ -28,6 +29,9 @@ impl Collective for Alltoall {
             team.allow_short_messages(!regular);
             let call = Call { kind: Kind::Alltoall, bytes, regular };
             match (team.choose(call), &self.send) {
+                (Algorithm::Direct, Some(send)) if bytes > SHORT && team.is_crowded() => {
+                    all_at_once(team, send, &self.recv)
+                }
                 (Algorithm::Direct, Some(send)) => direct(team, send, &self.recv).await,
                 // A block that is too long for a record would be overwritten before it had left.
                 (Algorithm::Leaders, send) if send.is_some() || regular && bytes <= RELAYED_BYTES => {
@@ -49,6 +53,14 @@ pub(super) fn with_other_group(remote: &mut Team<'_>, send: &Blocks, recv: &Bloc
     remote.allow_short_messages(recv.is_listed());
     (0..remote.size()).for_each(|member| remote.post(member, recv.get(member)));
     (0..remote.size()).for_each(|member| remote.send(member, &send.get(member)));
+}
+
+/// Members that take turns on a core can't keep in step, and a block that came before its receive would be copied again.
+#[inline(never)]
+fn all_at_once(team: &mut Team<'_>, send: &Blocks, recv: &Blocks) {
+    (1..team.size()).for_each(|step| team.post(team.below(step), recv.get(team.below(step))));
+    (1..team.size()).for_each(|step| team.send(team.above(step), &send.get(team.above(step))));
+    team.copy(&send.get(team.rank()), &recv.get(team.rank()));
 }
 
 #[inline(always)]

@@ -28,7 +28,7 @@ pub struct Arrival {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Inflow {
-    Receive { index: u32, status: Status, landing: Option<Landing> },
+    Receive { index: u32, status: Status, received: usize, landing: Option<Landing> },
     Arrival(u32),
 }
 
@@ -38,7 +38,7 @@ fn status_of(envelope: Envelope, bytes: usize) -> Status {
 }
 
 #[inline(always)]
-fn sink_of(requests: &mut Requests, index: u32) -> &Sink {
+pub(super) fn sink_of(requests: &mut Requests, index: u32) -> &Sink {
     let Operation::Receiving(sink) = requests.operation(index) else { unreachable!("a receive's index names one") };
     sink
 }
@@ -236,7 +236,8 @@ impl State {
         if sink.involves_device() && opening.total <= sink.buffer.len() {
             self.conveyors_in.insert((from, opening.id), Conveyor::new(&sink.buffer));
         }
-        self.inflows.insert((from, opening.id), Inflow::Receive { index, status, landing });
+        self.inflows.insert((from, opening.id), Inflow::Receive { index, status, received: start.len(), landing });
+        self.starved_since = None;
     }
 
     /// Completes a receive with data from the sender's device, if its own can reach that.
@@ -249,7 +250,10 @@ impl State {
     }
 
     pub(super) fn on_data(&mut self, from: Peer, id: u32, at: usize, data: &Buffer) {
-        match self.inflows[&(from, id)] {
+        self.starved_since = None;
+        // Frames that were under way follow a message that has been fetched.
+        let Some(inflow) = self.inflows.get_mut(&(from, id)) else { return };
+        match *inflow {
             Inflow::Receive { index, status, .. } if let Some(conveyor) = self.conveyors_in.get_mut(&(from, id)) => {
                 let sink = sink_of(&mut self.requests, index);
                 conveyor.put(sink, at, data);
@@ -259,11 +263,13 @@ impl State {
                     self.on_data(from, id, status.bytes, &Buffer::EMPTY);
                 }
             }
-            Inflow::Receive { index, status, .. } if at + data.len() < status.bytes => {
+            Inflow::Receive { index, status, ref mut received, .. } if at + data.len() < status.bytes => {
+                *received = at + data.len();
                 sink_of(&mut self.requests, index).put(at, data);
             }
-            Inflow::Receive { index, status, landing } => {
+            Inflow::Receive { index, status, landing, .. } => {
                 landing.inspect(|&landing| self.transport.withdraw(from, landing));
+                self.sources.remove(&(from, id));
                 self.inflows.remove(&(from, id));
                 self.fill(index, status, at, data);
             }
@@ -299,6 +305,7 @@ impl State {
     /// Ends the receives of what a peer that has gone had yet to send.
     pub(super) fn drop_inflows(&mut self, peer: Peer, loss: &Error) {
         self.conveyors_in.retain(|&(from, _), _| from != peer);
+        self.sources.retain(|&(from, _), _| from != peer);
         for (_, inflow) in self.inflows.extract_if(|&(from, _), _| from == peer) {
             if let Inflow::Receive { index, landing, .. } = inflow {
                 landing.inspect(|&landing| self.transport.withdraw(peer, landing));
@@ -312,6 +319,7 @@ impl State {
             && self.unexpected.remove(arrival)
         {
             self.discharge(arrival);
+            self.sources.remove(&(from, id));
             if from == self.me {
                 self.end_withdrawn(id);
             } else {

@@ -7,9 +7,11 @@
 //!
 //! Over a network, `GO` may name a landing. The sender then puts the rest of the data there, and says it has `LANDED`.
 //! On a host, an opening may offer data that is on a device. A receiver that reads it from there says so in its `GO`.
+//! [`fetching`] describes how it gets other data from a sender that has left MPI.
 
 mod conveyor;
 mod faults;
+mod fetching;
 mod inbound;
 mod labels;
 mod one_sided;
@@ -20,6 +22,7 @@ mod sink;
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Instant;
 
 use tutti_datatype::device::Offer;
 use tutti_job::record::Traffic;
@@ -30,6 +33,7 @@ use tutti_transport::{COPIED, Contact, Frame, GREETING, Header, MOVED, PUT_DONE,
 use self::conveyor::Conveyor;
 use self::faults::Faults;
 pub(crate) use self::faults::Health;
+use self::fetching::Source;
 pub(crate) use self::inbound::Watched;
 use self::inbound::{Arrival, Inflow};
 pub use self::labels::Inspector;
@@ -48,7 +52,7 @@ use crate::slab::Slab;
 
 /// The header words are the envelope.
 const WHOLE: u8 = 0;
-/// The header words are the envelope, and the payload is an [`Opening`], any [`Offer`] and any label.
+/// The header words are the envelope, and the payload is an [`Opening`], any [`Offer`] or [`Source`], and any label.
 const OPENING: u8 = 1;
 /// In this and the next four, the first header word is the sender's id for the message. Here the second is an offset.
 const DATA: u8 = 2;
@@ -69,6 +73,8 @@ const REFUSAL: u8 = 11;
 const REVOKED: u8 = 12;
 /// The words are the name of a process.
 const FAILED: u8 = 13;
+/// The first word is an id, as in `GO`.
+const FETCHED: u8 = 14;
 
 /// What an unexpected message takes besides its data: its record, its queue entries and the allocator's share.
 const RECORD_BYTES: usize = 192;
@@ -82,21 +88,31 @@ struct Opening {
     id: u32,
     wants_go: bool,
     has_offer: bool,
+    has_source: bool,
 }
 
 impl Opening {
     const BYTES: usize = 24;
 
     fn encode(self) -> [u8; Self::BYTES] {
-        let last = u64::from(self.id) << 2 | u64::from(self.has_offer) << 1 | u64::from(self.wants_go);
+        let last = [self.has_source, self.has_offer, self.wants_go]
+            .into_iter()
+            .fold(self.id.into(), |word, flag| word << 1 | u64::from(flag));
         let words = [self.total as u64, self.eager as u64, last];
         words.map(u64::to_le_bytes).as_flattened().try_into().expect("three words")
     }
 
     fn decode(bytes: [u8; Self::BYTES]) -> Self {
         let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
-        let [wants_go, has_offer] = [1, 2].map(|bit| word(2) & bit != 0);
-        Self { total: word(0) as usize, eager: word(1) as usize, id: (word(2) >> 2) as u32, wants_go, has_offer }
+        let [wants_go, has_offer, has_source] = [1, 2, 4].map(|bit| word(2) & bit != 0);
+        Self {
+            total: word(0) as usize,
+            eager: word(1) as usize,
+            id: (word(2) >> 3) as u32,
+            wants_go,
+            has_offer,
+            has_source,
+        }
     }
 }
 
@@ -127,6 +143,11 @@ pub(crate) struct State {
     arrivals: Slab<Arrival>,
     /// Where the data of each opened message goes, by its sender and the sender's id.
     inflows: HashMap<(Peer, u32), Inflow>,
+    sources: HashMap<(Peer, u32), Source>,
+    /// When the data of some inflow was first found to be late.
+    starved_since: Option<Instant>,
+    /// A rank that shares its core is away most of the time even while it is in MPI.
+    lends_data: bool,
     /// These are for data on a device. The first two have the keys of the inflows.
     offers: HashMap<(Peer, u32), Offer>,
     conveyors_in: HashMap<(Peer, u32), Conveyor>,
@@ -166,6 +187,9 @@ impl State {
             unexpected: Unexpected::default(),
             arrivals: Slab::default(),
             inflows: HashMap::default(),
+            sources: HashMap::default(),
+            starved_since: None,
+            lends_data: !job.is_crowded(),
             offers: HashMap::default(),
             conveyors_in: HashMap::default(),
             conveyors_out: HashMap::default(),
@@ -244,6 +268,10 @@ impl State {
                     self.offers.insert((from, opening.id), Offer::decode(payload.read_array(at)));
                     at += Offer::BYTES;
                 }
+                if opening.has_source {
+                    self.sources.insert((from, opening.id), Source::decode(payload.read_array(at)));
+                    at += Source::BYTES;
+                }
                 let label = || payload.slice(at, payload.len() - at).to_vec();
                 self.on_opening(from, Envelope::arriving(words, from), opening, label)
             }
@@ -251,6 +279,7 @@ impl State {
             GO if words[0] & HAS_TAKEN_OFFER != 0 => self.on_offer_taken(from, id),
             GO => self.on_go(from, id, (words[0] & HAS_LANDING != 0).then_some([words[1], words[2]])),
             LANDED => self.on_landed(from, id),
+            FETCHED => self.on_fetched(from, id),
             PUT_DONE => self.requests.complete(id, Status::EMPTY.into()),
             COMMAND => self.on_command(from, words, &frame.payload()),
             ANSWER => self.on_answer(from, &frame.payload()),

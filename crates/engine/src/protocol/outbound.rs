@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 
 use tutti_datatype::Buffer;
 use tutti_datatype::device::{Failure, Offer};
+use tutti_job::Invitation;
 use tutti_job::record::Traffic;
 use tutti_job::settings::Setting;
 use tutti_transport::{Header, Landing, MAX_PAYLOAD, Peer};
 
-use super::{CANCEL, Conveyor, DATA, LANDED, OPENING, Opening, Pending, RECORD_BYTES, State, WHOLE};
+use super::{CANCEL, Conveyor, DATA, LANDED, OPENING, Opening, Pending, RECORD_BYTES, Source, State, WHOLE};
 use crate::envelope::{Context, Envelope};
 use crate::request::{Operation, Request, Requests, Status};
 use crate::scratch::with_view;
@@ -54,6 +55,8 @@ pub struct Sending {
     cancelling: bool,
     /// Where the data beyond `allowed` is to be put.
     landing: Option<Box<Landing>>,
+    /// Lets the receiver fetch the data.
+    invitation: Option<Invitation>,
     phase: Phase,
 }
 
@@ -175,15 +178,25 @@ impl State {
             return data.confirm().map_or_else(failed, |()| Request::DONE);
         }
         let (total, wants_go, phase) = (data.len(), synchronous, Phase::Unopened);
-        let send =
-            Sending { to, envelope, data, sent: 0, allowed: 0, wants_go, cancelling: false, landing: None, phase };
+        let send = Sending {
+            to,
+            envelope,
+            data,
+            sent: 0,
+            allowed: 0,
+            wants_go,
+            cancelling: false,
+            landing: None,
+            invitation: None,
+            phase,
+        };
         let request = self.requests.insert(Operation::Sending(send), 0);
         if to == self.me {
             sending(&mut self.requests, request.index).phase = Phase::Waiting;
             self.on_opening(
                 to,
                 envelope,
-                Opening { total, eager: 0, id: request.index, wants_go: true, has_offer: false },
+                Opening { total, eager: 0, id: request.index, wants_go: true, has_offer: false, has_source: false },
                 || label.unwrap_or_default(),
             );
             self.transport.wake_self();
@@ -314,9 +327,17 @@ impl State {
             self.requests.complete(id, Status::EMPTY.into());
             return Some(total);
         }
-        let opening = Opening { total, eager, id, wants_go, has_offer: offer.is_some() }.encode();
+        let may_lend = self.lends_data && total > limit.max(SHORT) && self.transport.is_near(send.to);
+        let source = send
+            .data
+            .contiguous()
+            .filter(|_| may_lend)
+            .map(|address| Source::encode(send.invitation.get_or_insert_with(Invitation::issue).ticket(), address));
+        let opening =
+            Opening { total, eager, id, wants_go, has_offer: offer.is_some(), has_source: source.is_some() }.encode();
         let header = Header { kind: OPENING, words };
         let mut annex = offer.map_or(Vec::new(), |offer| offer.encode());
+        annex.extend(source.iter().flatten());
         self.labels.as_ref().inspect(|labels| annex.extend(&labels.outgoing[&id]));
         let longer = (!annex.is_empty()).then(|| [&opening, &annex[..]].concat());
         with_view(longer.as_deref().unwrap_or(&opening), |view| {
@@ -386,6 +407,18 @@ impl State {
         let send = sending(&mut self.requests, id);
         send.sent = send.data.len();
         self.on_go(from, id, None);
+    }
+
+    /// The send may have ended, and another have its id. But that one's `GO` would come after this.
+    pub(super) fn on_fetched(&mut self, from: Peer, id: u32) {
+        if let Operation::Sending(send) = self.requests.operation(id)
+            && send.to == from
+            && send.invitation.is_some()
+            && (send.phase, send.wants_go) == (Phase::Streaming, false)
+        {
+            self.outbox(from).streaming.retain(|&other| other != id);
+            self.requests.complete(id, Status::EMPTY.into());
+        }
     }
 
     /// The receiver is asked only once the eager data is out, so that no frame of the message follows the request.

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use tutti_datatype::Buffer;
-use tutti_job::{Mapping, OtherProcess, Segment};
+use tutti_job::{Invitation, Mapping, Segment};
 
 use super::exposure::{LOCK_BYTES, Locks};
 use super::space::{Extent, Extents, Neighbor};
@@ -90,7 +90,8 @@ impl Space {
         let near = neighborhood(&comm, &memory)?;
         let own = if let Memory::Own(own) = &memory { Some(own.clone()) } else { None };
         let address = own.as_ref().and_then(Buffer::contiguous).map_or(0, |base| base as u64);
-        let [pid, place, cookie] = if address != 0 && near.size() > 1 { OtherProcess::invitation() } else { [0; 3] };
+        let invitation = (address != 0 && near.size() > 1).then(Invitation::issue);
+        let [pid, place, cookie] = invitation.as_ref().map_or([0; 3], Invitation::ticket);
         let is_packed = matches!(memory, Memory::Shared { spread: false, .. });
         let cards = near.gather_words([
             size as u64,
@@ -129,7 +130,7 @@ impl Space {
             number,
             rank: comm.group().rank_of(near.group().member(number)).expect("a neighbor is a member"),
             address: address as usize,
-            invitation: [pid, place, cookie],
+            ticket: [pid, place, cookie],
             process: OnceLock::new(),
         };
         let neighbors: Box<[_]> = cards.iter().enumerate().map(neighbor).collect();
@@ -193,6 +194,7 @@ impl Space {
             uses_frames,
             is_dynamic,
             flushes,
+            _invitation: invitation,
             duty: duty.into(),
         })
     }

@@ -10,6 +10,7 @@ mod epochs;
 mod exposure;
 mod fault;
 mod gate;
+mod habit;
 mod locks;
 mod space;
 
@@ -18,6 +19,7 @@ pub use self::construct::Memory;
 pub use self::epochs::Window;
 pub(crate) use self::exposure::Exposure;
 pub use self::fault::WindowFault;
+pub(crate) use self::habit::Habit;
 pub use self::locks::LockKind;
 pub(crate) use self::locks::sign_guards;
 pub use self::space::Space;

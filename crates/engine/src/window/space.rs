@@ -6,8 +6,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use smallvec::{SmallVec, smallvec};
 use tutti_datatype::{Buffer, Stride};
-use tutti_job::{OtherProcess, Segment};
+use tutti_job::{Invitation, OtherProcess, Segment, Ticket};
 use tutti_transport::{Direction, Landing, Peer};
 
 use super::exposure::{Locks, Pass};
@@ -49,7 +50,7 @@ pub(super) struct Neighbor {
     pub rank: usize,
     /// Where its part is in its own memory.
     pub address: usize,
-    pub invitation: [u64; 3],
+    pub ticket: Ticket,
     pub process: OnceLock<Option<OtherProcess>>,
 }
 
@@ -72,6 +73,7 @@ pub struct Space {
     pub(super) uses_frames: bool,
     pub(super) is_dynamic: bool,
     pub(super) flushes: AtomicU32,
+    pub(super) _invitation: Option<Invitation>,
     pub(super) duty: Mutex<Option<Duty>>,
 }
 
@@ -86,6 +88,15 @@ impl Extent {
         });
         let (Target { rank, displacement, bytes, .. }, Self { size, unit }) = (target, self);
         found.map(|(at, _)| at).ok_or_else(|| WindowFault::Range { rank, displacement, unit, bytes, size }.into())
+    }
+}
+
+/// Where `len` of the `target`'s bytes are, from `at`, if its items start at `offset`. The list may end early.
+#[inline(always)]
+fn strides_of(target: Target, offset: isize, at: usize, len: usize) -> SmallVec<[Stride; 1]> {
+    match target.items {
+        None => smallvec![Stride::run(offset + at as isize, len)],
+        Some((datatype, _)) => datatype.strides(offset, at..at + len, MOST_STRIDES).into(),
     }
 }
 
@@ -159,22 +170,28 @@ impl Space {
 
     #[inline(never)]
     fn access_afar(&self, target: Target, access: Access, track: bool) -> Result<Request> {
-        let (engine, peer, len) = (self.comm.engine, self.peer(target.rank), access.len());
-        let offset = self.extent(target.rank).locate(target)?;
-        let strides = |at: usize, len: usize| match target.items {
-            None => smallvec::smallvec![Stride::run(offset + at as isize, len)],
-            Some((datatype, _)) => {
-                smallvec::SmallVec::<[_; 1]>::from(datatype.strides(offset, at..at + len, MOST_STRIDES))
-            }
-        };
+        let (offset, len) = (self.extent(target.rank).locate(target)?, access.len());
+        let by_frames = || self.access_by_frames(target, offset, &access, track);
         if len >= LEAST_KERNEL_COPY
             && access.atomic.is_none()
-            && let [Stride { offset, len: run, count: 1, .. }] = strides(0, len)[..]
+            && let [Stride { offset, len: run, count: 1, .. }] = strides_of(target, offset, 0, len)[..]
             && run == len
-            && let Some(request) = self.copy_directly(target.rank, offset as usize, &access, track)
         {
-            return Ok(request);
+            // The wait for a request can't be told from the program's other waits, and in a crowded job a target is seldom running.
+            let has_choice = self.neighbor(target.rank).is_some() && !track && !self.comm.engine.is_crowded();
+            if has_choice && let Some(started) = self.comm.engine.habit.try_frames(len, by_frames) {
+                return started;
+            }
+            if let Some(request) = self.copy_directly(target.rank, offset as usize, &access, track) {
+                return Ok(request);
+            }
         }
+        by_frames()
+    }
+
+    fn access_by_frames(&self, target: Target, offset: isize, access: &Access, track: bool) -> Result<Request> {
+        let (engine, peer, len) = (self.comm.engine, self.peer(target.rank), access.len());
+        let strides = |at, len| strides_of(target, offset, at, len);
         let (longest, width) = (engine.lock().longest_access(peer), access.atomic.map_or(1, |basis| basis.size()));
         let mut at = 0;
         while at < len {
@@ -203,7 +220,7 @@ impl Space {
         };
         own.contiguous()?;
         if let Some(neighbor) = self.neighbor(rank) {
-            let process = (*neighbor.process.get_or_init(|| OtherProcess::accept(neighbor.invitation)))?;
+            let process = (*neighbor.process.get_or_init(|| OtherProcess::accept(neighbor.ticket)))?;
             return copy_across(process, own, neighbor.address + offset, direction).then_some(Request::DONE);
         }
         let [base, token] = (*self.landings.get(rank)?).filter(|_| own.len() >= LEAST_HARDWARE_COPY)?;
@@ -255,13 +272,13 @@ impl Space {
     #[inline(never)]
     fn flush_frames(&self, rank: Option<usize>, there: bool) -> Result<()> {
         let engine = self.comm.engine;
-        match rank {
+        engine.habit.watch(|| match rank {
             Some(rank) => engine.settle(&[self.peer(rank)], there),
             None => {
-                let peers: smallvec::SmallVec<[_; 8]> = engine.lock().one_sided.debtors().collect();
+                let peers: SmallVec<[_; 8]> = engine.lock().one_sided.debtors().collect();
                 engine.settle(&peers, there);
             }
-        }
+        });
         self.comm.require_health(true)?;
         let rank_of = |peer| self.comm.group().rank_of(peer).expect("a member refused");
         let mishap = engine.lock().one_sided.mishaps.remove(&self.key);

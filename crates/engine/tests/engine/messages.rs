@@ -1,5 +1,7 @@
 //! The point-to-point protocol under seeded schedules.
 
+use std::time::{Duration, Instant};
+
 use tutti_engine::{Fault, Mode, Partner, Request, Status};
 use tutti_job::settings::Setting;
 
@@ -85,6 +87,44 @@ fn a_cancelled_send_either_arrives_or_does_not() {
         seen[usize::from(cancelled)] = true;
     }
     assert_eq!(seen, [true; 2]);
+}
+
+#[test]
+fn a_long_message_arrives_without_its_sender() {
+    let job = Simulation::new(2, false, 0);
+    let (mut data, mut memory) = (contents(1, 3_000_001), vec![0u8; 3_000_001]);
+    let send = job.worlds[0].start_send(&view(&mut data), Partner::Rank(1), 0, Mode::Standard);
+    let receive = job.worlds[1].start_recv(view(&mut memory), Partner::Rank(0), None);
+    let (engines, began) = ([0, 1].map(|rank| job.worlds[rank].engine()), Instant::now());
+    while engines[1].test(|requests| requests.take_success(receive)).is_none() {
+        assert!(began.elapsed() < Duration::from_secs(20));
+    }
+    assert!(memory == data);
+    // Nor does the send need the receiver any more, though its data is far more than the queue holds.
+    assert!((0..100).any(|_| engines[0].test(|requests| requests.take_success(send)).is_some()));
+}
+
+#[test]
+fn a_sender_that_comes_and_goes_may_reuse_its_buffer_at_once() {
+    Simulation::new(2, false, 0).on_threads(|world| {
+        let (mut lengths, mut pauses) = (fastrand::Rng::with_seed(1), fastrand::Rng::with_seed(world.rank() as u64));
+        let (engine, mut memory) = (world.engine(), vec![0u8; 1_500_000]);
+        for round in (1..=255).cycle().take(1500) {
+            let memory = &mut memory[..lengths.usize(100_000..1_500_000)];
+            if world.rank() == 0 {
+                memory.fill(round);
+                let send = world.start_send(&view(memory), Partner::Rank(1), 0, Mode::Standard);
+                while engine.test(|requests| requests.take_success(send)).is_none() {
+                    let back = Instant::now() + Duration::from_micros(pauses.u64(..120));
+                    while Instant::now() < back {}
+                }
+                memory.fill(0);
+            } else {
+                world.recv(view(memory), Partner::Rank(0), None).into_result().unwrap();
+                assert!(*memory == *vec![round; memory.len()], "in round {round}");
+            }
+        }
+    });
 }
 
 #[test]
