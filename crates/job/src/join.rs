@@ -76,7 +76,7 @@ impl Job {
         let local_rank = roster.local_rank_of(rank).ok_or(JoinError::Garbled(job))?;
         if roster.claim(local_rank) {
             let (process, host) = (launcher as u32, roster.host());
-            let mpirun = Mpirun { process, job: id, host, rank: rank as u32, stream: OnceLock::new() };
+            let mpirun = Mpirun { process, job: id, host, rank: rank as u32, line: OnceLock::new() };
             let (app_number, launcher) = (Some(app_number as usize), Box::leak(Box::new(mpirun)));
             return Ok(Self { rank, local_rank, app_number, launcher, roster: roster.into() });
         }

@@ -1,14 +1,13 @@
 //! What a rank tells `mpirun --profile`, `--trace` and `--check`.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::net::Shutdown;
-use std::os::unix::net::UnixStream;
 
 use serde::{Deserialize, Serialize};
 
 use crate::Job;
 use crate::stall::Site;
-use crate::wire::{self, CardMessage};
+use crate::wire::{self, CardMessage, Line};
 
 /// `mpirun` sets it to one of the two words below.
 pub const VARIABLE: &str = "TUTTI_RECORD";
@@ -112,11 +111,10 @@ pub struct Totals {
 impl Record {
     /// Returns once the launcher has it, so that it is ahead of the news of the rank's end.
     pub fn send(self, job: &Job) -> io::Result<()> {
-        let address = wire::local_address(job.roster.id(), job.roster.host())?;
-        let (mut stream, mut bytes) = (wire::of_this_user(UnixStream::connect_addr(&address)?)?, Vec::new());
-        wire::encode(&CardMessage::Record(job.rank as u32, self), &mut bytes);
-        stream.write_all(&bytes)?;
+        let line = Line::new(wire::call(job.roster.id(), job.roster.host())?);
+        line.say(&CardMessage::Record(job.rank as u32, self))?;
+        let mut stream = line.into_stream();
         stream.shutdown(Shutdown::Write)?;
-        stream.read_to_end(&mut bytes).map(drop)
+        stream.read_to_end(&mut Vec::new()).map(drop)
     }
 }

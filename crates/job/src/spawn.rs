@@ -4,7 +4,7 @@
 //! new job to call. A failure may come at any point.
 
 use std::ffi::OsString;
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -12,12 +12,11 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, Condvar, Mutex, Once, OnceLock};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::socket::send_all;
 use crate::system::spawn_helper;
-use crate::{Installation, Job, wire};
+use crate::wire::Line;
+use crate::{Installation, Job};
 
 /// Holds a job's id and its parents' port.
 pub const PARENT_VARIABLE: &str = "TUTTI_PARENT";
@@ -54,42 +53,6 @@ pub struct Request {
 pub enum News {
     Placed { has_other_hosts: bool },
     Failed(String),
-}
-
-/// Either end of the talk.
-pub struct Line {
-    stream: UnixStream,
-    unread: Vec<u8>,
-}
-
-impl Line {
-    pub fn new(stream: UnixStream) -> Self {
-        Self { stream, unread: Vec::new() }
-    }
-
-    pub fn say(&self, message: &impl Serialize) -> io::Result<()> {
-        let mut bytes = Vec::new();
-        wire::encode(message, &mut bytes);
-        send_all(&self.stream, &bytes)
-    }
-
-    pub fn hear<T: DeserializeOwned>(&mut self) -> io::Result<T> {
-        loop {
-            let (mut rest, mut chunk) = (&self.unread[..], [0; 4096]);
-            if let Some(message) = wire::decode(&mut rest)? {
-                self.unread.drain(..self.unread.len() - rest.len());
-                return Ok(message);
-            }
-            match self.stream.read(&mut chunk)? {
-                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-                len => self.unread.extend(&chunk[..len]),
-            }
-        }
-    }
-
-    pub fn into_stream(self) -> UnixStream {
-        self.stream
-    }
 }
 
 /// The launchers that this process has started and not yet reaped.

@@ -1,11 +1,14 @@
 //! The messages that `mpirun`, its daemons and its ranks exchange, as bytes on a stream.
 
-use std::io;
+use std::fmt::Display;
+use std::io::{self, Read};
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixStream};
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use crate::socket::send_all;
 
 /// Far above the longest real message, which holds a command line, an environment and the names of all hosts.
 const LONGEST: usize = 64 << 20;
@@ -38,9 +41,58 @@ pub fn decode<T: DeserializeOwned>(stream: &mut &[u8]) -> io::Result<Option<T>> 
     postcard::from_bytes(body).map(Some).map_err(io::Error::other)
 }
 
+/// Messages to and from another process. Both ways block, and a signal that is handled fails a wait.
+#[derive(Debug)]
+pub struct Line {
+    stream: UnixStream,
+    unread: Vec<u8>,
+}
+
+impl Line {
+    pub fn new(stream: UnixStream) -> Self {
+        Self { stream, unread: Vec::new() }
+    }
+
+    pub fn say(&self, message: &impl Serialize) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        encode(message, &mut bytes);
+        send_all(&self.stream, &bytes)
+    }
+
+    pub fn hear<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        loop {
+            let mut rest = &self.unread[..];
+            if let Some(message) = decode(&mut rest)? {
+                self.unread.drain(..self.unread.len() - rest.len());
+                return Ok(message);
+            }
+            let mut chunk = [0; 4096];
+            match self.stream.read(&mut chunk)? {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                len => self.unread.extend(&chunk[..len]),
+            }
+        }
+    }
+
+    pub fn into_stream(self) -> UnixStream {
+        self.stream
+    }
+}
+
 /// The local socket of some `part` of a job, such as a host. It is not a file, so it vanishes with its last holder.
-pub fn local_address(job: u64, part: impl std::fmt::Display) -> io::Result<SocketAddr> {
+pub fn local_address(job: u64, part: impl Display) -> io::Result<SocketAddr> {
     SocketAddr::from_abstract_name(format!("{}{job:016x}-{part}", users_prefix()))
+}
+
+/// Takes the local socket of that `part` of a job. Accepting never blocks.
+pub fn listen(job: u64, part: impl Display) -> io::Result<UnixListener> {
+    let listener = UnixListener::bind_addr(&local_address(job, part)?)?;
+    listener.set_nonblocking(true).map(|()| listener)
+}
+
+/// Connects to the local socket of that `part` of a job, if this user holds it.
+pub fn call(job: u64, part: impl Display) -> io::Result<UnixStream> {
+    of_this_user(UnixStream::connect_addr(&local_address(job, part)?)?)
 }
 
 /// Whether `name` is that of this `part` of some job of this user's.

@@ -38,7 +38,8 @@ pub enum Next {
 
 impl Cards {
     pub fn listen(&mut self, job: u64, host: usize) -> io::Result<()> {
-        self.listener.insert(UnixListener::bind_addr(&wire::local_address(job, host)?)?).set_nonblocking(true)
+        self.listener = Some(wire::listen(job, host)?);
+        Ok(())
     }
 
     pub fn interest(&self) -> Option<PollFd<'_>> {
@@ -47,8 +48,10 @@ impl Cards {
 
     pub fn admit(&mut self) -> io::Result<()> {
         match self.listener.as_ref().map(UnixListener::accept) {
-            Some(Ok((stream, _))) if let Ok(stream) = wire::of_this_user(stream.try_clone()?) => {
-                self.ranks.push(Some(Link::new(stream.into(), None)?));
+            Some(Ok((stream, _))) => {
+                if let Ok(stream) = wire::of_this_user(stream) {
+                    self.ranks.push(Some(Link::new(stream.into(), None)?));
+                }
             }
             Some(Err(error)) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
             _ => {}

@@ -22,8 +22,7 @@ const LONGEST_COMMAND: usize = 100;
 
 /// A job runs even if it can't be asked.
 pub fn listen(job: u64) -> Option<UnixListener> {
-    let listener = UnixListener::bind_addr(&wire::local_address(job, SOCKET).ok()?).ok()?;
-    listener.set_nonblocking(true).ok().map(|()| listener)
+    wire::listen(job, SOCKET).ok()
 }
 
 /// The root's side.
@@ -32,8 +31,10 @@ pub struct Inquiries {
     size: usize,
     start: Instant,
     callers: Vec<UnixStream>,
-    /// The number of the latest count, and its start if it is under way.
-    count: (u32, Option<Instant>),
+    /// The number of the latest count.
+    count: u32,
+    /// Absent once that has ended.
+    counting_since: Option<Instant>,
     ranks: Vec<(u32, Activity)>,
 }
 
@@ -42,8 +43,8 @@ impl Inquiries {
         let words: Vec<_> =
             launch.apps.iter().take(1).flat_map(|app| &app.words).map(|word| word.to_string_lossy()).collect();
         let command = words.join(" ").replace(char::is_control, "?").chars().take(LONGEST_COMMAND).collect();
-        let (callers, count, ranks) = Default::default();
-        Self { command, size: launch.hosts.size(), start: Instant::now(), callers, count, ranks }
+        let (size, start) = (launch.hosts.size(), Instant::now());
+        Self { command, size, start, callers: Vec::new(), count: 0, counting_since: None, ranks: Vec::new() }
     }
 
     /// Gives the number of the count that the hosts must be asked for, unless one is under way.
@@ -56,14 +57,14 @@ impl Inquiries {
                 self.callers.push(caller);
             }
         }
-        self.count.1.is_none().then(|| {
-            self.count = (self.count.0.wrapping_add(1), Some(Instant::now()));
-            self.count.0
+        self.counting_since.is_none().then(|| {
+            (self.count, self.counting_since) = (self.count.wrapping_add(1), Some(Instant::now()));
+            self.count
         })
     }
 
     pub fn hear(&mut self, count: u32, ranks: Vec<(u32, Activity)>) {
-        if count == self.count.0 && self.count.1.is_some() {
+        if count == self.count && self.counting_since.is_some() {
             self.ranks.extend(ranks);
         }
     }
@@ -71,7 +72,7 @@ impl Inquiries {
     /// Once the count has ended, tells the callers, and gives what it told them.
     pub fn conclude(&mut self) -> Option<String> {
         let unheard = self.size.saturating_sub(self.ranks.len());
-        self.count.1.take_if(|start| unheard == 0 || start.elapsed() > PATIENCE)?;
+        self.counting_since.take_if(|start| unheard == 0 || start.elapsed() > PATIENCE)?;
         let mut text = census(std::mem::take(&mut self.ranks));
         text.extend((unheard > 0).then(|| format!("  the hosts of {unheard} more ranks have not answered\n")));
         self.callers.drain(..).for_each(|mut caller| _ = caller.write_all(text.as_bytes()));

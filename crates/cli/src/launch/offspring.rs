@@ -11,8 +11,8 @@ use rustix::net::sockopt::socket_peercred;
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::thread::{sched_getaffinity, sched_setaffinity};
 use serde::{Deserialize, Serialize};
-use tutti_job::spawn::{Line, News, PARENT_VARIABLE, Request};
-use tutti_job::wire;
+use tutti_job::spawn::{News, PARENT_VARIABLE, Request};
+use tutti_job::wire::{self, Line};
 
 use super::hosts::{Hosts, Slots};
 use super::link::Link;
@@ -33,8 +33,9 @@ impl Pool {
     }
 }
 
-fn address(job: u64, host: usize) -> io::Result<std::os::unix::net::SocketAddr> {
-    wire::local_address(job, format_args!("{host}-offspring"))
+/// The part of a job whose local socket the launchers spawned on `host` call.
+fn socket(host: usize) -> String {
+    format!("{host}-offspring")
 }
 
 /// The elder's side.
@@ -48,8 +49,8 @@ pub struct Offspring {
 
 impl Offspring {
     pub fn listen(&mut self, launch: &Launch, host: usize) -> io::Result<()> {
-        self.pool = launch.pool.clone();
-        self.listener.insert(UnixListener::bind_addr(&address(launch.id, host)?)?).set_nonblocking(true)
+        (self.pool, self.listener) = (launch.pool.clone(), Some(wire::listen(launch.id, socket(host))?));
+        Ok(())
     }
 
     pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
@@ -99,9 +100,7 @@ impl Spawner {
     pub fn plan(&mut self) -> Result<Plan> {
         let Request { apps, elder } = self.line.hear().context("only MPI_Comm_spawn runs `tutti spawn`")?;
         // A sandbox may hide the elder's socket, and the job is right without it.
-        if let Some(Ok(stream)) =
-            elder.map(|(job, host)| wire::of_this_user(UnixStream::connect_addr(&address(job, host)?)?))
-        {
+        if let Some(Ok(stream)) = elder.map(|(job, host)| wire::call(job, socket(host))) {
             // This process has the spawning rank's binding, but the new job may use all that the old one could.
             let _ =
                 sched_getaffinity(Some(socket_peercred(&stream)?.pid)).and_then(|all| sched_setaffinity(None, &all));
@@ -112,9 +111,10 @@ impl Spawner {
         plan.placement.bind_to("none")?;
         for (app, whereabouts) in apps {
             let (mut listed, mut filed) = (Hosts::default(), Hosts::default());
-            whereabouts.list.iter().try_for_each(|list| {
-                listed.add_list(&list.to_ascii_lowercase()).with_context(|| format!("the hint host is {list:?}"))
-            })?;
+            whereabouts
+                .list
+                .iter()
+                .try_for_each(|list| listed.add_list(list).with_context(|| format!("the hint host is {list:?}")))?;
             whereabouts.file.iter().try_for_each(|file| filed.add_file(file))?;
             plan.apps.push(app);
             plan.hosts.push((listed, filed));

@@ -1,13 +1,12 @@
 //! Our own launcher. The roster says all else, so a rank connects to it only to exchange cards.
 
-use std::io::{self, Read, Write};
-use std::os::unix::net::UnixStream;
+use std::io;
 use std::sync::{Mutex, OnceLock};
 
 use super::{Deliver, Launcher};
 use crate::Installation;
 use crate::system::spawn_helper;
-use crate::wire::{self, CardMessage};
+use crate::wire::{self, CardMessage, Line};
 
 #[derive(Debug)]
 pub(crate) struct Mpirun {
@@ -15,25 +14,27 @@ pub(crate) struct Mpirun {
     pub job: u64,
     pub host: usize,
     pub rank: u32,
-    pub stream: OnceLock<Mutex<UnixStream>>,
+    pub line: OnceLock<Mutex<Line>>,
 }
 
 impl Mpirun {
     fn say(&self, message: CardMessage) -> io::Result<()> {
-        let mut bytes = Vec::new();
-        wire::encode(&message, &mut bytes);
-        self.stream.wait().lock().expect("writing doesn't panic").write_all(&bytes)
+        self.line.wait().lock().expect("writing doesn't panic").say(&message)
     }
 }
 
 impl Launcher for Mpirun {
     fn publish(&self, card: &[u8], deliver: Deliver) -> io::Result<()> {
-        let stream = wire::of_this_user(UnixStream::connect_addr(&wire::local_address(self.job, self.host)?)?)?;
-        let answers = stream.try_clone()?;
-        self.stream.get_or_init(|| stream.into());
+        let stream = wire::call(self.job, self.host)?;
+        let mut answers = Line::new(stream.try_clone()?);
+        self.line.get_or_init(|| Line::new(stream).into());
         self.say(CardMessage::Card(self.rank, card.into()))?;
         // If the launcher goes, so does this process.
-        spawn_helper("tutti-cards", move || drop(listen(answers, &deliver)))
+        spawn_helper("tutti-cards", move || {
+            while let Ok(CardMessage::Card(rank, card)) = answers.hear() {
+                deliver(rank, Ok(card));
+            }
+        })
     }
 
     fn look_up(&self, rank: u32) -> io::Result<()> {
@@ -55,17 +56,4 @@ impl Launcher for Mpirun {
     fn holds_memory(&self) -> bool {
         true
     }
-}
-
-fn listen(mut answers: UnixStream, deliver: &Deliver) -> io::Result<()> {
-    let (mut unread, mut chunk) = (Vec::new(), [0; 4096]);
-    while let len @ 1.. = answers.read(&mut chunk)? {
-        unread.extend(&chunk[..len]);
-        let mut rest = &unread[..];
-        while let Some(CardMessage::Card(rank, card)) = wire::decode(&mut rest)? {
-            deliver(rank, Ok(card));
-        }
-        unread.drain(..unread.len() - rest.len());
-    }
-    Ok(())
 }

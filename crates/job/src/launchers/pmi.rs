@@ -3,7 +3,7 @@
 //! A card can be read only after a barrier. A helper thread waits for that, so a process doesn't until it needs a card.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
@@ -12,6 +12,7 @@ use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
 use super::{Deliver, Introduction, Launcher};
 use crate::HostMap;
+use crate::socket::send_all;
 use crate::system::spawn_helper;
 
 /// Twice the longest key and value together.
@@ -60,11 +61,7 @@ pub(crate) fn introduce(socket: File, rank: usize, size: usize) -> io::Result<In
 
 impl Pmi {
     fn say(&self, command: &str) -> io::Result<()> {
-        let line = format!("cmd={command}\n");
-        let sent = rustix::io::retry_on_intr(|| {
-            rustix::net::send(&self.socket, line.as_bytes(), rustix::net::SendFlags::NOSIGNAL)
-        })?;
-        (&self.socket).write_all(&line.as_bytes()[sent..])
+        send_all(&self.socket, format!("cmd={command}\n").as_bytes())
     }
 
     fn ask(&self, command: &str, expected: &str) -> io::Result<Answer> {
