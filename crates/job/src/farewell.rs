@@ -4,7 +4,7 @@
 
 use std::sync::{Mutex, MutexGuard};
 
-use crate::{Job, Stage};
+use crate::{Job, Stage, system};
 
 type Action = Box<dyn FnOnce() + Send>;
 
@@ -31,8 +31,8 @@ impl Job {
         let mut farewell = lock();
         farewell.process = std::process::id();
         farewell.actions.push((self.clone(), Box::new(action)));
-        // SAFETY: our library is never unloaded. Each action gets a handler, so that it runs before those of its library.
-        unsafe { libc::atexit(on_exit) };
+        // Each action gets a handler, so that it runs before those of its library.
+        system::at_exit(on_exit);
     }
 }
 

@@ -1,6 +1,5 @@
 //! How a process finds its place in a job.
 
-use std::fs::File;
 use std::sync::{Arc, OnceLock};
 use std::{env, fmt, io};
 
@@ -51,7 +50,7 @@ impl Job {
             Self::under_mpirun(job)
         } else if let [Some(socket), Some(rank), Some(size)] = ["PMI_FD", "PMI_RANK", "PMI_SIZE"].map(number_in) {
             let introduce = |socket| pmi::introduce(socket, rank as usize, MAX_RANKS.min(size as usize));
-            Self::as_guest("PMI-1", inherited_for_good(socket).and_then(introduce))
+            Self::as_guest("PMI-1", system::inherited_for_good(socket).and_then(introduce))
         } else if env::var_os("PMIX_NAMESPACE").is_some() {
             Self::as_guest("PMIx", pmix::introduce())
         } else if let Some((name, _)) = FOREIGN_SIZES.into_iter().find(several) {
@@ -67,7 +66,7 @@ impl Job {
         else {
             return Err(JoinError::Garbled(job));
         };
-        let roster = inherited(descriptor)
+        let roster = system::inherited(descriptor)
             .and_then(|file| Roster::open(file, id))
             // A wrapper script may have closed the descriptor, but the launcher still holds it.
             .or_else(|_| Roster::of_process(launcher as u32, descriptor as u32, id))
@@ -174,18 +173,6 @@ impl Job {
 
 fn number_in(variable: &str) -> Option<u64> {
     env::var(variable).ok()?.parse().ok()
-}
-
-fn inherited(descriptor: u64) -> io::Result<File> {
-    let descriptor = i32::try_from(descriptor).map_err(io::Error::other)?;
-    // SAFETY: it is only duplicated, which fails harmlessly if it is closed.
-    Ok(unsafe { std::os::fd::BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned()?.into())
-}
-
-/// A program that this one starts must not talk on it too.
-fn inherited_for_good(descriptor: u64) -> io::Result<File> {
-    // SAFETY: it only sets a flag, of a descriptor that is open.
-    inherited(descriptor).inspect(|_| _ = unsafe { libc::fcntl(descriptor as i32, libc::F_SETFD, libc::FD_CLOEXEC) })
 }
 
 impl fmt::Display for JoinError {

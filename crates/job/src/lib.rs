@@ -3,6 +3,8 @@
 //! A process takes its place with [`Job::join`], which waits for no other rank. The ranks on one host share a
 //! [`Roster`], and learn how to reach the others through their [`Launcher`].
 
+#![deny(unsafe_code)]
+
 mod abi;
 mod farewell;
 #[cfg(feature = "fuzz")]
@@ -12,16 +14,20 @@ mod installation;
 mod join;
 mod launchers;
 mod meeting;
+#[allow(unsafe_code)]
 mod memory;
 mod names;
+#[allow(unsafe_code)]
 mod other_process;
 pub mod record;
 mod roster;
+#[allow(unsafe_code)]
 mod segment;
 pub mod settings;
 pub mod socket;
 pub mod spawn;
 pub mod stall;
+#[allow(unsafe_code)]
 pub mod system;
 pub mod topology;
 pub mod wire;

@@ -125,6 +125,7 @@ impl Roster {
         Ok(Self { file, words, hosts, host, ranks, transport_area: OnceLock::new(), spares: Mutex::default() })
     }
 
+    #[allow(unsafe_code)]
     fn word(&self, index: usize) -> &AtomicU64 {
         assert!(index < WORDS_BYTES / 8);
         // SAFETY: within the mapping and aligned, and every process uses these words atomically.

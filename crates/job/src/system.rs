@@ -1,7 +1,10 @@
-//! Threads and libraries that Tutti brings into a program, without disturbing how the program handles signals.
+//! What Tutti needs of the C library and the loader. The threads and libraries that it brings into a program don't
+//! disturb how the program handles signals.
 
 use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::fs::File;
 use std::mem::{self, MaybeUninit};
+use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -78,6 +81,30 @@ pub fn random_bytes<const N: usize>() -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
     rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty()))?;
     Ok(bytes)
+}
+
+/// A copy of a descriptor that a launcher has left open for this process.
+pub(crate) fn inherited(descriptor: u64) -> io::Result<File> {
+    let descriptor = i32::try_from(descriptor).map_err(io::Error::other)?;
+    // SAFETY: it is only duplicated, which fails harmlessly if it is closed.
+    Ok(unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned()?.into())
+}
+
+/// The same, and no program that this one starts inherits it.
+pub(crate) fn inherited_for_good(descriptor: u64) -> io::Result<File> {
+    // SAFETY: it only sets a flag, of a descriptor that is open.
+    inherited(descriptor).inspect(|_| _ = unsafe { libc::fcntl(descriptor as i32, libc::F_SETFD, libc::FD_CLOEXEC) })
+}
+
+/// All of this host's, whichever this process may use.
+pub(crate) fn online_processors() -> usize {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as usize
+}
+
+pub(crate) fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: our library is never unloaded.
+    unsafe { libc::atexit(handler) };
 }
 
 pub fn flush_c_streams() {

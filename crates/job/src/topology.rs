@@ -32,12 +32,9 @@ pub fn usable_cores() -> usize {
 
 /// The cores that `ranks` ranks have between them, where another launcher may have bound each to some of its own.
 pub(crate) fn cores_of_guests(ranks: usize) -> usize {
-    // SAFETY: it has no preconditions.
-    let online = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) };
-    let (usable, bound) =
-        (usable_cores(), rustix::thread::sched_getaffinity(None).map_or(0, |set| set.count() as usize));
+    let (usable, bound) = (usable_cores(), sched_getaffinity(None).map_or(0, |set| set.count() as usize));
     // What cuts the cores down further is a quota, which they share.
-    if usable < bound { usable } else { (usable * ranks).min(online.max(1) as usize) }
+    if usable < bound { usable } else { (usable * ranks).min(crate::system::online_processors()) }
 }
 
 /// The package, NUMA node and shared cache that a rank stays within. Each is 0 if there is none, or else its number

@@ -3,6 +3,7 @@
 pub(crate) mod in_process;
 pub(crate) mod mpirun;
 pub(crate) mod pmi;
+#[allow(unsafe_code)]
 pub mod pmix;
 
 use std::os::fd::AsFd;
