@@ -62,12 +62,13 @@ pub fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>)
     nearest.filter(|best| likeness(best) >= 0.5).map_or(String::new(), |best| format!("; did you mean {best}?"))
 }
 
-/// The lines of a user's file that say something, with their numbers, and without their `#` comments.
+/// The lines of a user's file, however it was saved, with their numbers.
+pub fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..).zip(text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')))
+}
+
+/// Those that say something, without their `#` comments.
 pub fn meaningful_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let lines = text
-        .trim_start_matches('\u{feff}')
-        .lines()
-        .flat_map(|line| line.split('\r'))
-        .map(|line| line.split('#').next().unwrap_or("").trim());
-    (1..).zip(lines).filter(|(_, line)| !line.is_empty())
+    let lines = numbered_lines(text).map(|(number, line)| (number, line.split('#').next().unwrap_or("").trim()));
+    lines.filter(|(_, line)| !line.is_empty())
 }

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use tutti_job::suggestion;
+use tutti_job::{numbered_lines, suggestion};
 
 use super::table::{Flag, OPTIONS};
 use crate::launch::read_text;
@@ -120,7 +120,7 @@ pub fn shell_words(line: &str, place: &str) -> Result<Vec<OsString>> {
 pub fn appfile(path: &Path) -> Result<Vec<Part>> {
     let (text, mut all, mut waiting) = (read_text("appfile", path)?, Vec::new(), Vec::new());
     // A `#` within a word is the program's, so comments are left to the shell's rules.
-    for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'))) {
+    for (number, line) in numbered_lines(&text) {
         let place = format!("{}, line {number}: ", path.display());
         for Part { options, words } in parts(&shell_words(line.trim(), &place)?, &place)? {
             let is_nested = |given: &Given| matches!(given.flag, Flag::Appfile | Flag::Help | Flag::Version);
