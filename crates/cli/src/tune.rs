@@ -24,10 +24,8 @@ const BATCHES: usize = 5;
 const GAIN: f64 = 1.15;
 
 pub fn run(path: &Path) -> Result<u8> {
-    let mut environment: Vec<_> = std::env::vars_os().collect();
-    environment.retain(|variable| {
-        !["TUTTI_RULES", "TUTTI_ALGORITHM", "TUTTI_REPRODUCIBLE"].iter().any(|name| variable.0 == *name)
-    });
+    let overrides = [Setting::Rules, Setting::Algorithm, Setting::Reproducible].map(|own| own.declaration().variable);
+    let environment = std::env::vars_os().filter(|variable| !overrides.iter().any(|name| variable.0 == *name));
     let (job, settings) = (Job::join()?, Arc::new(Settings::read(environment).map_err(Error::msg)?));
     ensure!(
         job.size() > 1,

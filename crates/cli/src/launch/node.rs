@@ -86,8 +86,6 @@ impl Node {
             Child::start(Branch { hosts: hosts.into(), agent, placement, ..branch }).map(Some)
         };
         let children = parts.map(start).collect::<Result<_>>()?;
-        let (cards, hosts, ranks, output, events, calls_the_roll, is_suspended, is_finishing) = Default::default();
-        let next_heartbeat = Instant::now() + HEARTBEAT;
         Ok(Self {
             host,
             machine,
@@ -95,18 +93,18 @@ impl Node {
             signals,
             parent,
             children,
-            cards,
+            cards: Cards::default(),
             offspring: Offspring::default(),
             elder: None,
             inquirers: None,
-            hosts,
-            ranks,
-            output,
-            events,
-            next_heartbeat,
-            calls_the_roll,
-            is_suspended,
-            is_finishing,
+            hosts: HostMap::default(),
+            ranks: None,
+            output: None,
+            events: VecDeque::new(),
+            next_heartbeat: Instant::now() + HEARTBEAT,
+            calls_the_roll: false,
+            is_suspended: false,
+            is_finishing: false,
         })
     }
 

@@ -46,6 +46,20 @@ struct Survival {
     first_status: Option<u8>,
 }
 
+/// By host, for those that have any: the ranks and the spawned jobs that are running.
+#[derive(Default)]
+struct Running(HashMap<usize, isize>);
+
+impl Running {
+    fn add(&mut self, host: usize, change: isize) {
+        let count = self.0.entry(host).or_default();
+        *count += change;
+        if *count == 0 {
+            self.0.remove(&host);
+        }
+    }
+}
+
 struct Watch<'a> {
     node: &'a mut Node,
     verdict: Option<Verdict>,
@@ -74,16 +88,9 @@ pub fn until_all_end(
     inquiries: &mut Inquiries,
     profile: &mut Profile,
 ) -> Result<Verdict> {
-    // By host: the ranks and the spawned jobs that are running.
-    let (start, mut running) = (Instant::now(), HashMap::<_, isize>::new());
-    (0..hosts.size()).for_each(|rank| *running.entry(hosts.host_of(rank)).or_default() += 1);
-    let count = |running: &mut HashMap<_, _>, host, change| {
-        *running.entry(host).or_default() += change;
-        if running[&host] == 0 {
-            running.remove(&host);
-        }
-    };
-    let (mut inquest, mut is_out_of_time) = (Inquest::new(running.len()), false);
+    let (start, mut running) = (Instant::now(), Running::default());
+    (0..hosts.size()).for_each(|rank| running.add(hosts.host_of(rank), 1));
+    let (mut inquest, mut is_out_of_time) = (Inquest::new(running.0.len()), false);
     let mut findings = Findings::default();
     let tolerates_faults = settings.get(Setting::FaultTolerance) != 0;
     let survival = tolerates_faults.then(|| Survival { has_exited: vec![false; hosts.size()], ..Survival::default() });
@@ -99,17 +106,17 @@ pub fn until_all_end(
         interrupted: None,
         survival,
     };
-    while !running.is_empty() {
+    while !running.0.is_empty() {
         let due = watch.ending.map(|(due, _)| due.saturating_duration_since(Instant::now()));
         let left = time_limit.filter(|_| !is_out_of_time).map(|limit| limit.saturating_sub(start.elapsed()));
         match watch.node.next(due.or(left))? {
             Some(Event::Report(Report::Ended { rank, status, stage })) => {
-                count(&mut running, hosts.host_of(rank), -1);
+                running.add(hosts.host_of(rank), -1);
                 watch.on_end(rank, &names[hosts.host_of(rank)], ExitStatus::from_raw(status), stage);
             }
-            Some(Event::Report(Report::Offspring { host, change })) => count(&mut running, host, change),
+            Some(Event::Report(Report::Offspring { host, change })) => running.add(host, change),
             Some(Event::Report(Report::Lost { hosts: lost, status, message })) => {
-                lost.iter().for_each(|host| _ = running.remove(host));
+                lost.iter().for_each(|host| _ = running.0.remove(host));
                 if !watch.survive(lost.iter().flat_map(|&host| hosts.ranks_on(host)), status, &message) {
                     watch.on_loss(status, message);
                 }
@@ -144,29 +151,34 @@ pub fn until_all_end(
             watch.ending = Some((Instant::now() + TIME_TO_DIE, Signal::KILL));
         }
     }
-    if let Some(Survival { has_finisher: false, first_status: Some(status), .. }) = watch.survival {
-        watch.on_loss(status, "no rank has survived".into());
-    }
-    watch.node.obey(Order::Finish(!watch.has_failed));
-    // The other hosts' output is still on its way.
-    while watch.node.has_children() {
-        match watch.node.next(None)? {
-            Some(Event::Report(Report::Lost { status, message, .. })) => watch.on_loss(status, message),
-            Some(Event::Signal(signal)) if ENDING.contains(&signal) => {
-                bail!("the job's output was cut short by {}", describe(signal.as_raw()))
-            }
-            _ => {}
-        }
-    }
-    // If every rank ended by itself with status 0, then none missed anything from one that didn't finalize.
-    if let Some(summary) = findings.summary().filter(|_| !watch.has_failed) {
-        return Ok(Verdict { status: 1, message: Some(summary) });
-    }
-    let verdict = watch.verdict.unwrap_or_default();
-    Ok(Verdict { status: if watch.has_failed { verdict.status } else { 0 }, ..verdict })
+    watch.finish(&findings)
 }
 
 impl Watch<'_> {
+    /// Call it once nothing is running.
+    fn finish(mut self, findings: &Findings) -> Result<Verdict> {
+        if let Some(Survival { has_finisher: false, first_status: Some(status), .. }) = self.survival {
+            self.on_loss(status, "no rank has survived".into());
+        }
+        self.node.obey(Order::Finish(!self.has_failed));
+        // The other hosts' output is still on its way.
+        while self.node.has_children() {
+            match self.node.next(None)? {
+                Some(Event::Report(Report::Lost { status, message, .. })) => self.on_loss(status, message),
+                Some(Event::Signal(signal)) if ENDING.contains(&signal) => {
+                    bail!("the job's output was cut short by {}", describe(signal.as_raw()))
+                }
+                _ => {}
+            }
+        }
+        // If every rank ended by itself with status 0, then none missed anything from one that didn't finalize.
+        if let Some(summary) = findings.summary().filter(|_| !self.has_failed) {
+            return Ok(Verdict { status: 1, message: Some(summary) });
+        }
+        let verdict = self.verdict.unwrap_or_default();
+        Ok(Verdict { status: if self.has_failed { verdict.status } else { 0 }, ..verdict })
+    }
+
     fn order_count(&mut self, count: Option<u32>) {
         count.into_iter().for_each(|count| self.node.obey(Order::Count(count)));
     }
