@@ -33,6 +33,14 @@ pub fn set_errhandler<T: Scoped>(holder: &Entry<T>, errhandler: &Entry<Errhandle
     Ok(())
 }
 
+/// mpi4py calls this on the result of `MPIX_Comm_ishrink` before it waits.
+pub fn comm_set_errhandler(comm: Named<Handle>, errhandler: &Entry<Errhandler>) -> Result<()> {
+    if CommObject::choose_if_promised(comm.1, errhandler)? {
+        return Ok(());
+    }
+    set_errhandler(check::comm(comm)?, errhandler)
+}
+
 pub fn get_errhandler(holder: &Entry<impl Scoped>, errhandler: Out) -> Result<()> {
     errhandler.answer(holder.scope().errhandler().share())
 }

@@ -1,25 +1,9 @@
 //! The ULFM extension, with the names and the meanings that it has in Open MPI.
 
-use std::collections::BTreeMap;
-
-use parking_lot::Mutex;
 use tutti_engine::Request;
 
 use super::groups::give_group;
 use super::prelude::*;
-use crate::handles::Held;
-
-/// The communicators that a shrink has yet to make, by handle, each with the error handler that the program has chosen.
-static PROMISED: Mutex<BTreeMap<u64, Option<Held<Errhandler>>>> = Mutex::new(BTreeMap::new());
-
-/// mpi4py calls this on the result of `MPIX_Comm_ishrink` before it waits.
-pub fn comm_set_errhandler(comm: Named<Handle>, errhandler: &Entry<Errhandler>) -> Result<()> {
-    if let Some(choice) = PROMISED.lock().get_mut(&comm.1.0) {
-        *choice = Some(errhandler.hold_for::<CommObject>()?);
-        return Ok(());
-    }
-    super::errors::set_errhandler(check::comm(comm)?, errhandler)
-}
 
 pub fn comm_revoke(comm: &Comm) -> Result<()> {
     Ok(comm.revoke()?)
@@ -57,19 +41,11 @@ pub fn comm_iagree(comm: &Comm, flag: Out, request: Out) -> Result<()> {
     give_request(start_agree(comm, flag), request)
 }
 
-/// The handle is there from the start, since programs may copy it before they wait, but can only take an error
-/// handler until then.
+/// The handle is there from the start, since programs may copy it before they wait.
 fn start_shrink(comm: &Comm, out: Out) -> Result<Request> {
-    let (parent, handle) = (comm.hold(), CommObject::table().reserve()?);
+    let (parent, handle) = (comm.hold(), CommObject::promise()?);
     out.set(handle);
-    PROMISED.lock().insert(handle.0, None);
-    Ok(comm.comm.start_shrink(move |survivors| {
-        let (object, mut promised) = (parent.derive(survivors), PROMISED.lock());
-        if let Some(choice) = promised.remove(&handle.0).flatten() {
-            object.scope().choose_errhandler(choice);
-        }
-        object.install_at(handle);
-    }))
+    Ok(comm.comm.start_shrink(move |survivors| parent.derive(survivors).fulfil(handle)))
 }
 
 pub fn comm_shrink(comm: &Comm, out: Out) -> Result<()> {

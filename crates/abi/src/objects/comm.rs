@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering::Acquire, Ordering::Release};
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -23,6 +24,10 @@ pub struct CommObject {
 static PREDEFINED: OnceLock<[Held<CommObject>; 2]> = OnceLock::new();
 static WORLD_IS_OPEN: AtomicBool = AtomicBool::new(false);
 
+/// The communicators that have yet to be made, by handle, each with the error handler that the program has chosen.
+/// They are kept out of the table, so that finding a communicator needs no test for them.
+static PROMISED: Mutex<BTreeMap<u64, Option<Held<Errhandler>>>> = Mutex::new(BTreeMap::new());
+
 impl CommObject {
     pub fn new(comm: Comm, errhandler: Held<Errhandler>, session: Option<Held<Session>>) -> Self {
         Self {
@@ -44,9 +49,31 @@ impl CommObject {
         Self::table().reserve().inspect(|&handle| self.install_at(handle))
     }
 
-    pub fn install_at(self, reserved: Handle) {
+    fn install_at(self, reserved: Handle) {
         self.comm.set_owner(reserved.0 as u32);
         Self::table().fill(reserved, self);
+    }
+
+    /// A handle that can only take an error handler until it is given to [`Self::fulfil`].
+    pub fn promise() -> Result<Handle> {
+        Self::table().reserve().inspect(|handle| _ = PROMISED.lock().insert(handle.0, None))
+    }
+
+    /// Says whether `handle` is only promised so far, and if so keeps `errhandler` for it.
+    pub fn choose_if_promised(handle: Handle, errhandler: &Entry<Errhandler>) -> Result<bool> {
+        let mut promised = PROMISED.lock();
+        let Some(choice) = promised.get_mut(&handle.0) else { return Ok(false) };
+        *choice = Some(errhandler.hold_for::<Self>()?);
+        Ok(true)
+    }
+
+    pub fn fulfil(self, handle: Handle) {
+        // Held throughout, so that another thread finds the handle either promised or installed.
+        let mut promised = PROMISED.lock();
+        if let Some(choice) = promised.remove(&handle.0).flatten() {
+            self.scope.choose_errhandler(choice);
+        }
+        self.install_at(handle);
     }
 
     pub fn open_world(world: Comm, alone: Comm) {
