@@ -27,27 +27,35 @@ pub enum Blame {
 }
 
 /// The engine keeps 32 bits for an operation's owner. They are its handle, with the kind in place of the prefix.
+/// A predefined handle may have any bits, so it gets a small number instead. 0 is nobody.
 impl Blame {
     const FILE: u64 = 0b10;
     const WINDOW: u64 = 0b01;
+    const WORLD: u32 = 1;
+    const ALONE: u32 = 2;
 
     pub fn owner(self) -> u32 {
         let (kind, handle) = match self {
+            Self::Comm(c::COMM_WORLD) => return Self::WORLD,
+            Self::Comm(c::COMM_SELF) => return Self::ALONE,
+            Self::Comm(handle) => (PREFIX, handle),
             Self::File(handle) => (Self::FILE, handle),
             Self::Window(handle) => (Self::WINDOW, handle),
-            _ => unreachable!("a communicator's owner is its handle"),
+            _ => unreachable!("nothing else has operations"),
         };
         Handle::compose(kind, handle.generation(), handle.index()).0 as u32
     }
 
     pub fn of_owner(owner: u32) -> Self {
-        let owner = Handle(owner.into());
-        let handle = Handle::compose(PREFIX, owner.generation(), owner.index());
-        match owner.prefix() {
-            _ if [c::COMM_WORLD, c::COMM_SELF].contains(&owner) => Self::Comm(owner),
-            Self::FILE => Self::File(handle),
-            Self::WINDOW => Self::Window(handle),
-            _ => Self::Comm(owner),
+        let bits = Handle(owner.into());
+        let handle = Handle::compose(PREFIX, bits.generation(), bits.index());
+        match (bits.prefix(), owner) {
+            (PREFIX, _) => Self::Comm(handle),
+            (Self::FILE, _) => Self::File(handle),
+            (Self::WINDOW, _) => Self::Window(handle),
+            (_, Self::WORLD) => Self::Comm(c::COMM_WORLD),
+            (_, Self::ALONE) => Self::Comm(c::COMM_SELF),
+            _ => Self::Process,
         }
     }
 }

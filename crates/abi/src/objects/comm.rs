@@ -10,6 +10,7 @@ use super::{Errhandler, Info, Labelled, Labels, Scope, Scoped};
 use crate::c;
 use crate::error::Result;
 use crate::handles::{Entry, Handle, Held, Object, object_kind};
+use crate::raise::Blame;
 
 pub struct CommObject {
     pub comm: Arc<Comm>,
@@ -50,7 +51,7 @@ impl CommObject {
     }
 
     fn install_at(self, reserved: Handle) {
-        self.comm.set_owner(reserved.0 as u32);
+        self.comm.set_owner(Blame::Comm(reserved).owner());
         Self::table().fill(reserved, self);
     }
 
@@ -80,7 +81,7 @@ impl CommObject {
         let comms = [(world, c::COMM_WORLD, "MPI_COMM_WORLD"), (alone, c::COMM_SELF, "MPI_COMM_SELF")];
         PREDEFINED.get_or_init(|| {
             comms.map(|(comm, handle, name)| {
-                comm.set_owner(handle.0 as u32);
+                comm.set_owner(Blame::Comm(handle).owner());
                 Entry::predefined(
                     handle,
                     Self { labels: Labels::named(name), ..Self::new(comm, Errhandler::initial(), None) },

@@ -49,7 +49,7 @@ pub struct Persistent {
     start: Box<dyn Fn() -> Result<Request> + Send + Sync>,
     /// The plain handle of the operation under way, or 0.
     active: AtomicU64,
-    /// The handle of its communicator.
+    /// Its communicator, as the engine knows it.
     pub owner: u32,
     pub partitioned: Option<Partitioned>,
 }
