@@ -6,8 +6,6 @@ use tutti_engine::file::FileFault;
 use tutti_engine::window::WindowFault;
 
 use crate::c;
-use crate::handles::Held;
-use crate::objects::FileObject;
 use crate::raise::Blame;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -48,14 +46,13 @@ impl Error {
 
     /// Blames the communicator, window or file that the engine knows as `owner`.
     #[cold]
-    pub fn on(mut self, owner: u32) -> Self {
-        self.0.blame = Some(Blame::of_owner(owner));
-        self
+    pub fn on(self, owner: u32) -> Self {
+        self.blaming(Blame::of_owner(owner))
     }
 
     #[cold]
-    pub fn on_closed(mut self, file: Held<FileObject>) -> Self {
-        self.0.blame = Some(Blame::Closed(file));
+    pub fn blaming(mut self, blame: Blame) -> Self {
+        self.0.blame = Some(blame);
         self
     }
 

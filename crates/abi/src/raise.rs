@@ -22,6 +22,8 @@ pub enum Blame {
     File(Handle),
     /// A file whose handle the program no longer has.
     Closed(Held<FileObject>),
+    /// Likewise a window.
+    Freed(Held<WindowObject>),
     /// `MPI_T` always returns its errors.
     Tool,
 }
@@ -90,6 +92,7 @@ pub fn raise(call: &str, blame: Blame, error: Error) -> i32 {
         Blame::Window(handle) if let Some(window) = WindowObject::find(handle) => {
             held_by(window, &window.labels().name())
         }
+        Blame::Freed(window) => held_by(&window, &window.labels().name()),
         Blame::Session(handle) if let Some(session) = Session::find(handle) => held_by(session, b""),
         Blame::Handler(handle) if let Some(handler) = Errhandler::find(handle) => {
             (String::new(), handler.hold(), handler.null_object())

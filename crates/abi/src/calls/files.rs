@@ -100,7 +100,7 @@ pub fn file_close(handle: Out) -> Result<()> {
     let file = check::object::<FileObject>(handle.named())?;
     let (closed, kept) = (file.close(), file.hold());
     free::<FileObject>(handle)?;
-    closed.map_err(|error| Error::from(error).on_closed(kept))
+    closed.map_err(|error| Error::from(error).blaming(Blame::Closed(kept)))
 }
 
 pub fn file_delete(name: &[u8], _: Hints) -> Result<()> {

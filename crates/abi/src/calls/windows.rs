@@ -103,12 +103,14 @@ pub fn win_detach(win: &Win, base: Address) -> Result<()> {
     Ok(win.space().detach(base.value() as isize)?)
 }
 
+/// A window whose last operations have failed is freed all the same. Its handler hears of that first.
 pub fn win_free(handle: Out) -> Result<()> {
     let win = check::object::<WindowObject>(handle.named())?;
     win.require_idle()?;
     win.labels.delete_all(win.handle())?;
-    let closed = win.space().close();
-    free::<WindowObject>(handle).and(closed.map_err(Error::from))
+    let (closed, kept) = (win.space().close(), win.hold());
+    free::<WindowObject>(handle)?;
+    closed.map_err(|error| Error::from(error).blaming(Blame::Freed(kept)))
 }
 
 /// A part that this process can't load from has no size.
