@@ -2,7 +2,6 @@ use tutti_job::topology::{Level, Topology};
 
 use super::groups::{give_group, likeness};
 use super::prelude::*;
-use super::sessions::{MEMORY_KINDS_KEY, memory_kinds};
 use super::{Event, emit};
 
 pub fn comm_rank(comm: &Comm, rank: Out) -> Result<()> {
@@ -65,7 +64,7 @@ pub fn comm_set_info(comm: &Comm, hints: Hints) -> Result<()> {
 
 pub fn comm_get_info(comm: &Comm, info: Out) -> Result<()> {
     let used: Info = ASSERTIONS.into_iter().map(|key| (key, "false")).collect();
-    used.set(MEMORY_KINDS_KEY, memory_kinds(comm.session.as_ref().map(|session| &session.hints)));
+    used.set_memory_kinds(&comm.session);
     comm.hints.lock().iter().for_each(|set| used.entries().extend(set.entries().clone()));
     give(used, info)
 }

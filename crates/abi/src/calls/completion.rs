@@ -4,7 +4,7 @@
 use tutti_engine::{Fault, Request, Requests, Status};
 
 use super::prelude::*;
-use super::requests::{half_end, operation};
+use super::requests::half_end;
 use crate::abi::CStatus;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

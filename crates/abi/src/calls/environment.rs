@@ -4,7 +4,6 @@ use std::sync::OnceLock;
 
 use rustix::thread::{Pid, gettid};
 use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
-use tutti_job::settings::Setting;
 use tutti_job::topology::{Level, Topology};
 
 use super::buffered::PROCESS_BUFFER;
@@ -90,29 +89,6 @@ pub fn is_thread_main(flag: Out) -> Result<()> {
 /// Ends the whole job, whichever communicator is named.
 pub fn abort(_: Named<Handle>, code: i64) -> Result<()> {
     process::abort(code, &format!("{} called MPI_Abort with code {code}", process::who()))
-}
-
-/// What `MPI_INFO_ENV` holds. With no `arguments`, they are the process's own.
-pub fn environment_info(mut arguments: Vec<Vec<u8>>) -> Info {
-    if arguments.is_empty() {
-        arguments.extend(std::env::args_os().map(|argument| argument.into_encoded_bytes()));
-    }
-    let (command, rest) = arguments.split_first().unzip();
-    let entries = [
-        ("command", command.cloned()),
-        ("argv", rest.map(|rest| rest.join(&b' '))),
-        ("maxprocs", Some(tutti_job::Job::expected_size().to_string().into())),
-        (
-            "mpi_initial_errhandler",
-            process::settings().ok().map(|settings| settings.show(Setting::InitialErrhandler).into()),
-        ),
-        (super::sessions::MEMORY_KINDS_KEY, Some(super::sessions::memory_kinds(None).into())),
-        ("host", Some(tutti_job::host_name().into())),
-        ("arch", Some(std::env::consts::ARCH.into())),
-        ("wdir", std::env::current_dir().ok().map(|path| path.into_os_string().into_encoded_bytes())),
-    ];
-    let fits = |value: &Vec<u8>| (1..c::MAX_INFO_VAL as usize).contains(&value.len());
-    entries.into_iter().filter_map(|(key, value)| Some((key, value.filter(fits)?))).collect()
 }
 
 pub fn get_version(version: Out, subversion: Out) -> Result<()> {

@@ -10,7 +10,6 @@ use tutti_engine::file::{self, Mode, View, Whence};
 
 use super::groups::give_group;
 use super::prelude::*;
-use super::sessions::{MEMORY_KINDS_KEY, memory_kinds};
 use crate::boundary::RepresentationFunctions;
 use crate::raise::Blame;
 
@@ -144,7 +143,7 @@ pub fn file_get_info(file: &File, info: Out) -> Result<()> {
         used.set(key, ["automatic", "automatic", "enable", "disable"][choice as usize]);
     }
     used.set("collective_buffering", (tuning.aggregate != [file::Hints::NEVER; 2]).to_string());
-    used.set(MEMORY_KINDS_KEY, memory_kinds(file.session.as_ref().map(|session| &session.hints)));
+    used.set_memory_kinds(&file.session);
     if file.name.len() < c::MAX_INFO_VAL as usize {
         used.set("filename", file.name.clone());
     }

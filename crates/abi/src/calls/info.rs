@@ -1,4 +1,3 @@
-use super::environment_info;
 use super::prelude::*;
 
 fn check_key(key: &[u8]) -> Result<&[u8]> {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use tutti_engine::{Request, Requests};
+use tutti_engine::Request;
 
 use super::prelude::*;
 use crate::boundary::RequestFunctions;
@@ -22,22 +22,6 @@ pub fn start(request: Out) -> Result<()> {
 
 pub fn startall(requests: Array) -> Result<()> {
     (0..requests.len()).try_for_each(|index| start_one(requests.handle(index)))
-}
-
-/// The operation that a handle stands for, unless it is null or inactive.
-#[inline(always)]
-pub fn operation(Named(name, handle): Named<Handle>, all: &Requests) -> Result<Option<Request>> {
-    match plain_request(handle) {
-        Some(request) if all.is_valid(request) => Ok(Some(request)),
-        _ if handle == c::REQUEST_NULL => Ok(None),
-        _ => match RichRequest::find(handle).map(|entry| &**entry) {
-            Some(RichRequest::Persistent(persistent)) => Ok(persistent.active()),
-            Some(RichRequest::Generalized(generalized)) if all.is_valid(generalized.promise) => {
-                Ok(Some(generalized.promise))
-            }
-            _ => Err(RichRequest::not_found(name, handle)),
-        },
-    }
 }
 
 fn operation_of(request: Out) -> Result<Option<Request>> {

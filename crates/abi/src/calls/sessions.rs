@@ -13,25 +13,6 @@ pub(super) fn process_set(name: &[u8]) -> Result<Group> {
     })
 }
 
-pub(super) const MEMORY_KINDS_KEY: &str = "mpi_memory_alloc_kinds";
-
-/// The kinds of memory that calls accept: the standard's two, CUDA's where there is any, and those narrower forms
-/// of them that `hints` asks about.
-pub(super) fn memory_kinds(hints: Hints) -> String {
-    let asked = Info::hint(hints, MEMORY_KINDS_KEY).unwrap_or_default();
-    let cuda = tutti_datatype::device::is_available().then_some("cuda");
-    let is_accepted = |kind: &&str| match *kind {
-        "cuda:device" | "cuda:managed" | "cuda:host" => cuda.is_some(),
-        other => other == "mpi:alloc_mem",
-    };
-    ["mpi", "system"]
-        .into_iter()
-        .chain(cuda)
-        .chain(asked.split(',').map(str::trim).filter(is_accepted))
-        .collect::<Vec<_>>()
-        .join(",")
-}
-
 pub fn session_init(hints: Hints, errhandler: Named<Handle>, session: Out) -> Result<()> {
     let scope = Scope::new(Errhandler::for_new::<Session>(errhandler)?);
     let level = Info::hint(hints, "thread_level").unwrap_or("MPI_THREAD_MULTIPLE".into());

@@ -5,7 +5,6 @@ use tutti_engine::window::{LockKind, Memory, Space, Window};
 
 use super::groups::give_group;
 use super::prelude::*;
-use super::sessions::{MEMORY_KINDS_KEY, memory_kinds};
 use crate::boundary::Value;
 use crate::raise::Blame;
 
@@ -146,7 +145,7 @@ pub fn win_set_info(win: &Win, hints: Hints) -> Result<()> {
 
 pub fn win_get_info(win: &Win, info: Out) -> Result<()> {
     let used = win.hints.clone();
-    used.set(MEMORY_KINDS_KEY, memory_kinds(win.session.as_ref().map(|session| &session.hints)));
+    used.set_memory_kinds(&win.session);
     give(used, info)
 }
 

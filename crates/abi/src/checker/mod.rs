@@ -26,7 +26,7 @@ use crate::boundary::{Named, Trail};
 use crate::handles::{Handle, Object};
 use crate::objects::{RichRequest, plain_request};
 use crate::observer::Arguments;
-use crate::{c, calls, process};
+use crate::{c, objects, process};
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 /// The engine's lock may be held when this is taken, and so must never be taken under it.
@@ -96,7 +96,7 @@ pub fn check(arguments: &Arguments, call: &dyn Fn() -> i32) -> i32 {
 /// The operation under way that `request` stands for, and whether it has completed.
 fn operation(request: Handle) -> Option<(Request, bool)> {
     process::engine().ok()?.with_requests(|all| {
-        let operation = calls::operation(Named("", request), all).ok()??;
+        let operation = objects::operation(Named("", request), all).ok()??;
         Some((operation, all.peek(operation).is_some()))
     })
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use tutti_engine::{Message, PartitionedRecv, PartitionedSend, Request};
+use tutti_engine::{Message, PartitionedRecv, PartitionedSend, Request, Requests};
 
-use crate::boundary::RequestFunctions;
+use crate::boundary::{Named, RequestFunctions};
 use crate::error::{Error, Result};
 use crate::handles::{Handle, Object, PREFIX, object_kind, too_many};
 use crate::{c, process};
@@ -34,6 +34,22 @@ fn out_of_handles(request: Request) -> Error {
 #[inline(always)]
 pub fn plain_request(handle: Handle) -> Option<Request> {
     (handle.prefix() == PREFIX).then(|| Request { index: handle.index(), generation: handle.generation() })
+}
+
+/// The operation that a handle stands for, unless it is null or inactive.
+#[inline(always)]
+pub fn operation(Named(name, handle): Named<Handle>, all: &Requests) -> Result<Option<Request>> {
+    match plain_request(handle) {
+        Some(request) if all.is_valid(request) => Ok(Some(request)),
+        _ if handle == c::REQUEST_NULL => Ok(None),
+        _ => match RichRequest::find(handle).map(|entry| &**entry) {
+            Some(RichRequest::Persistent(persistent)) => Ok(persistent.active()),
+            Some(RichRequest::Generalized(generalized)) if all.is_valid(generalized.promise) => {
+                Ok(Some(generalized.promise))
+            }
+            _ => Err(RichRequest::not_found(name, handle)),
+        },
+    }
 }
 
 pub enum RichRequest {

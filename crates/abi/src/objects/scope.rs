@@ -1,11 +1,11 @@
 //! What communicators, sessions, windows and files have: an error handler, and perhaps a buffer for sends.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use parking_lot::Mutex;
-use tutti_engine::SendBuffer;
 use tutti_job::settings::Setting;
 
+use super::Attachment;
 use crate::boundary::{ErrorFunction, Named, check};
 use crate::error::{Error, Result};
 use crate::handles::{Entry, Handle, Held, Kind, Object, object_kind};
@@ -102,18 +102,5 @@ impl Scope {
 
     pub fn choose_errhandler(&self, errhandler: Held<Errhandler>) {
         *self.errhandler.lock() = (errhandler, true);
-    }
-}
-
-/// The buffer that a program has attached, if any, with the address and size that it gave.
-pub struct Attachment(pub Mutex<Option<(Arc<SendBuffer>, usize, usize)>>);
-
-impl Attachment {
-    pub const fn new() -> Self {
-        Self(Mutex::new(None))
-    }
-
-    pub fn buffer(&self) -> Option<Arc<SendBuffer>> {
-        self.0.lock().as_ref().map(|attached| attached.0.clone())
     }
 }
