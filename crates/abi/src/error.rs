@@ -167,3 +167,8 @@ pub fn choose<T: Copy>(name: &str, value: i64, choices: &[(i64, &str, T)]) -> Re
         Error::invalid(c::ERR_ARG, name, value, format_args!("one of {}", names.join(", ")))
     })
 }
+
+/// How messages show a string that the program gave.
+pub fn quoted(name: &[u8]) -> String {
+    format!("{:?}", String::from_utf8_lossy(name))
+}

@@ -76,13 +76,13 @@ pub fn begin_world() -> Result<&'static Engine> {
     PROCESS.begin_world(&Narrator).map_err(other)?.ok_or_else(again)
 }
 
-pub fn end_world() -> Result<&'static Engine> {
-    PROCESS.end_world(&Narrator).map_err(other)
+pub fn end_world() -> Result<()> {
+    PROCESS.end_world(&Narrator).map(drop).map_err(other)
 }
 
 /// Counts a session as opened or as closed.
-pub fn count_session(change: isize) -> Result<&'static Engine> {
-    PROCESS.count_session(&Narrator, change).map_err(other)
+pub fn count_session(change: isize) -> Result<()> {
+    PROCESS.count_session(&Narrator, change).map(drop).map_err(other)
 }
 
 pub fn who() -> String {

@@ -102,8 +102,7 @@ pub fn raise(call: &str, blame: Blame, error: Error) -> i32 {
             (String::new(), handler, comm)
         }
     };
-    let class = class_name(code).map_or_else(|| calls::describe_user_code(code), String::from);
-    let message = format!("{}: {call}{place}: {class}: {text}", process::who());
+    let message = format!("{}: {call}{place}: {}: {text}", process::who(), calls::describe_code(code));
     calls::emit(Event::Error, code);
     LATEST.lock().insert(code, message.clone());
     invoke(&handler, handle, code, &message)

@@ -199,8 +199,8 @@ impl Parts for Varying {
         for member in 0..members {
             let count = counts.natural(member, c::ERR_COUNT)?;
             let typed = self.typed_for(member)?;
-            // A null or special base is reported as it was given.
             let offset = (displacements.get(member) as isize).wrapping_mul(unit);
+            // A misplaced `MPI_IN_PLACE` is reported as it was given.
             let typed = if self.is_in_place() { typed } else { typed.offset(offset) };
             blocks.push(if count == 0 { Buffer::EMPTY } else { typed.items(count)? });
         }

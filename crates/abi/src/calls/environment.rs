@@ -62,7 +62,7 @@ pub fn finalize() -> Result<()> {
         );
     }
     CommObject::close_world();
-    process::end_world().map(drop)
+    process::end_world()
 }
 
 pub fn initialized(flag: Out) -> Result<()> {

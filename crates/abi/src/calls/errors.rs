@@ -50,8 +50,7 @@ pub fn call_errhandler(holder: &Entry<impl Scoped>, code: i64) -> Result<()> {
 }
 
 pub(super) fn call_handler_of(scope: &Scope, holder: Handle, code: i64) -> Result<()> {
-    let name = class_name(code).map_or_else(|| describe_user_code(code), String::from);
-    let message = format!("{}: the program called its error handler with {name}", process::who());
+    let message = format!("{}: the program called its error handler with {}", process::who(), describe_code(code));
     invoke(&scope.errhandler(), holder, code, &message);
     Ok(())
 }
@@ -76,7 +75,11 @@ pub(super) fn last_used_code() -> i64 {
     USER_CODES.lock().iter().rfind(|(code, user)| user.class == **code).map_or(c::ERR_LASTCODE, |(code, _)| *code)
 }
 
-pub fn describe_user_code(code: i64) -> String {
+/// How messages name a class or a code.
+pub fn describe_code(code: i64) -> String {
+    if let Some(name) = class_name(code) {
+        return name.into();
+    }
     match USER_CODES.lock().get(&code).and_then(|user| user.text.as_deref()) {
         Some(text) => format!("error {code} ({})", String::from_utf8_lossy(text)),
         None => format!("error {code}"),

@@ -38,9 +38,7 @@ pub fn info_set(info: &Info, key: &[u8], value: &[u8]) -> Result<()> {
 
 pub fn info_delete(info: &Info, key: &[u8]) -> Result<()> {
     let removed = info.entries().shift_remove(check_key(key)?);
-    removed
-        .map(drop)
-        .ok_or_else(|| Error::new(c::ERR_INFO_NOKEY, format_args!("there is no key \"{}\"", key.escape_ascii())))
+    removed.map(drop).ok_or_else(|| Error::new(c::ERR_INFO_NOKEY, format_args!("there is no key {}", quoted(key))))
 }
 
 /// Gives the key's value to `report` if it has one, and sets `flag` to whether it has.

@@ -40,7 +40,7 @@ pub use self::{
 /// What nearly every call needs.
 mod prelude {
     pub use crate::boundary::{Address, Array, Language, Named, Out, StatusOut, TextOut, Unsized, check};
-    pub use crate::error::{Error, Result, choose};
+    pub use crate::error::{Error, Result, choose, quoted};
     pub use crate::handles::{Entry, Handle, Object};
     pub use crate::objects::*;
     pub(crate) use crate::{c, process};

@@ -43,12 +43,7 @@ fn check_representation(name: &[u8]) -> Result<()> {
     if name == b"external32" {
         return Ok(());
     }
-    Err(Error::invalid(
-        c::ERR_UNSUPPORTED_DATAREP,
-        "datarep",
-        format_args!("\"{}\"", name.escape_ascii()),
-        "\"external32\"",
-    ))
+    Err(Error::invalid(c::ERR_UNSUPPORTED_DATAREP, "datarep", quoted(name), "\"external32\""))
 }
 
 pub fn pack_external(representation: &[u8], items: Items, memory: Address, size: i64, position: Out) -> Result<()> {

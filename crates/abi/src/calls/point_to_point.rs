@@ -40,7 +40,7 @@ pub fn irecv(buffer: Buffer, source: Partner, tag: Option<u32>, comm: &Comm, req
 }
 
 /// Makes a persistent request that calls `start` each time.
-pub(super) fn persist(
+fn persist(
     comm: &Comm,
     request: Out,
     start: impl Fn(&tutti_engine::Comm) -> Request + Send + Sync + 'static,

@@ -17,10 +17,6 @@ static PORTS: Mutex<BTreeMap<Vec<u8>, Arc<Port>>> = Mutex::new(BTreeMap::new());
 /// The services and ports that this process has published, which end with it.
 static PUBLISHED: Mutex<Vec<(Vec<u8>, Vec<u8>)>> = Mutex::new(Vec::new());
 
-fn quoted(name: &[u8]) -> String {
-    format!("{:?}", String::from_utf8_lossy(name))
-}
-
 fn not_open(name: &[u8]) -> tutti_engine::Error {
     Cause::Port.error(format_args!("port_name is {}, which is not a port that this process has open", quoted(name)))
 }

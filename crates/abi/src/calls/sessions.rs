@@ -8,9 +8,9 @@ use super::groups::give_group;
 use super::prelude::*;
 
 pub(super) fn process_set(name: &[u8]) -> Result<Group> {
-    process::engine()?.process_set(name).ok_or_else(|| {
-        Error::invalid(c::ERR_ARG, "pset_name", format_args!("\"{}\"", name.escape_ascii()), PROCESS_SETS.join(" or "))
-    })
+    process::engine()?
+        .process_set(name)
+        .ok_or_else(|| Error::invalid(c::ERR_ARG, "pset_name", quoted(name), PROCESS_SETS.join(" or ")))
 }
 
 pub fn session_init(hints: Hints, errhandler: Named<Handle>, session: Out) -> Result<()> {
@@ -38,7 +38,7 @@ pub fn session_finalize(session: Out) -> Result<()> {
     check::object::<Session>(session.named())?.scope.attachment.flush()?;
     process::engine()?.flush();
     free::<Session>(session)?;
-    process::count_session(-1).map(drop)
+    process::count_session(-1)
 }
 
 pub fn session_get_info(session: &Session, info: Out) -> Result<()> {

@@ -56,7 +56,7 @@ fn create(comm: &Comm, memory: Result<Memory>, flavor: i64, unit: i64, hints: Hi
         hints: kept,
         base,
         size,
-        unit: crate::boundary::Value::narrow(unit),
+        unit: unit.narrow(),
         flavor: flavor as i32,
         model: c::WIN_UNIFIED as i32,
         labels: Labels::default(),

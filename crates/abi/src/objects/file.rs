@@ -21,7 +21,6 @@ pub struct FileObject {
 }
 
 /// A view as the program gave it.
-#[derive(Clone)]
 pub struct GivenView {
     pub displacement: u64,
     pub etype: Held<TypeObject>,
@@ -32,8 +31,7 @@ pub struct GivenView {
 impl FileObject {
     /// That of `MPI_FILE_NULL`, whose handler new files inherit.
     pub fn default_scope() -> &'static Scope {
-        static SCOPE: LazyLock<Scope> =
-            LazyLock::new(|| Scope::new(Errhandler::predefined(c::ERRORS_RETURN).expect("predefined").hold()));
+        static SCOPE: LazyLock<Scope> = LazyLock::new(|| Scope::new(Errhandler::hold_predefined(c::ERRORS_RETURN)));
         &SCOPE
     }
 }

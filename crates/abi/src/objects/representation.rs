@@ -10,7 +10,7 @@ use tutti_engine::file::{Conversion, Direction, Payload};
 use super::TypeObject;
 use crate::boundary::{Items, RepresentationFunctions};
 use crate::c;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, quoted};
 use crate::handles::{Entry, Handle, Held};
 
 pub struct Representation {
@@ -36,15 +36,14 @@ impl Representation {
         let exact = known.iter().find(|known| known.name == name);
         exact.or(known[..3].iter().find(|known| known.name.eq_ignore_ascii_case(name))).cloned().ok_or_else(|| {
             let expected = "\"native\", \"internal\", \"external32\" or a name given to MPI_Register_datarep";
-            Error::invalid(c::ERR_UNSUPPORTED_DATAREP, "datarep", format_args!("\"{}\"", name.escape_ascii()), expected)
+            Error::invalid(c::ERR_UNSUPPORTED_DATAREP, "datarep", quoted(name), expected)
         })
     }
 
     pub fn register(name: &[u8], functions: RepresentationFunctions) -> Result<()> {
         let mut known = KNOWN.lock();
         if known.iter().any(|known| known.name == name) {
-            let name = format_args!("\"{}\"", name.escape_ascii());
-            return Err(Error::invalid(c::ERR_DUP_DATAREP, "datarep", name, "a name that is not in use"));
+            return Err(Error::invalid(c::ERR_DUP_DATAREP, "datarep", quoted(name), "a name that is not in use"));
         }
         known.push(Arc::new(Self { name: name.into(), form: Form::Registered(functions) }));
         Ok(())

@@ -22,16 +22,18 @@ pub enum Errhandler {
 }
 
 impl Errhandler {
+    pub fn hold_predefined(handle: Handle) -> Held<Self> {
+        Self::predefined(handle).expect("predefined").hold()
+    }
+
     pub fn fatal() -> Held<Self> {
-        Self::predefined(c::ERRORS_ARE_FATAL).expect("predefined").hold()
+        Self::hold_predefined(c::ERRORS_ARE_FATAL)
     }
 
     /// What applies before the program has chosen anything.
     pub fn initial() -> Held<Self> {
         let chosen = process::settings().map_or(0, |settings| settings.get(Setting::InitialErrhandler));
-        Self::predefined([c::ERRORS_ARE_FATAL, c::ERRORS_ABORT, c::ERRORS_RETURN][chosen as usize])
-            .expect("predefined")
-            .hold()
+        Self::hold_predefined([c::ERRORS_ARE_FATAL, c::ERRORS_ABORT, c::ERRORS_RETURN][chosen as usize])
     }
 
     /// The handler that a constructor was given for its `T`. Without one, errors are fatal.
