@@ -11,11 +11,7 @@ pub struct Constant {
 
 impl Constant {
     pub fn c_name(&self) -> String {
-        Self::c_name_of(self.name)
-    }
-
-    pub(crate) fn c_name_of(name: &str) -> String {
-        if name.starts_with("MPIX_") { name.into() } else { format!("MPI_{name}") }
+        if self.name.starts_with("MPIX_") { self.name.into() } else { format!("MPI_{}", self.name) }
     }
 }
 

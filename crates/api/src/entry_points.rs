@@ -141,7 +141,7 @@ impl EntryPoint<'_> {
         let check = |parameter: &Parameter| format!("let v_{} = {};\n", parameter.name, self.checked(parameter));
         let checks: String = comms.into_iter().chain(others).map(check).collect();
 
-        let own = passed.len() - symbol.form.map_or(0, |form| form as usize);
+        let own = passed.len() - symbol.form.map_or(0, |form| form.added_parameters().len());
         let width = if symbol.told_width { format!("{},", symbol.large) } else { String::new() };
         let arguments: String = passed[..own].iter().map(|parameter| format!("v_{},", parameter.name)).collect();
         let language = if symbol.told_language { "language," } else { "" };
@@ -175,15 +175,10 @@ impl EntryPoint<'_> {
         let required = if parameter.nullable { "" } else { ".required()?" };
         match (parameter.mode, parameter.kind.class, parameter.kind.check) {
             (Mode::Out, Class::Status, _) if parameter.is_array => {
-                format!(
-                    "StatusOut::several({named_pointer}, {})?",
-                    variable(&self.symbol.parameters[0].name),
-                    named_pointer = format_args!("Named(\"{name}\", {value})")
-                )
+                let count = variable(&self.symbol.parameters[0].name);
+                format!("StatusOut::several(Named(\"{name}\", {value}), {count})?")
             }
-            (Mode::Out, Class::Status, _) => {
-                format!("StatusOut::new({named_pointer})?", named_pointer = format_args!("Named(\"{name}\", {value})"))
-            }
+            (Mode::Out, Class::Status, _) => format!("StatusOut::new({named})?"),
             (_, Class::Status, _) => format!("check::status({named})?"),
             _ if parameter.is_array => match parameter.partners.first().map(find) {
                 Some(length) => format!("{named}.take({})?", self.length(length)),

@@ -29,6 +29,17 @@ pub(crate) enum Form {
     Persistent,
 }
 
+impl Form {
+    /// Those that follow the row's own.
+    pub fn added_parameters(self) -> &'static [&'static str] {
+        match self {
+            Self::Blocking => &[],
+            Self::Nonblocking => &["request: out request"],
+            Self::Persistent => &["info: hints", "request: out request"],
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
     Value,
@@ -105,14 +116,15 @@ fn expand(line: &str, section: &'static str, note: &str) -> Option<Vec<Symbol>> 
         told_language: flags.contains(&"+language"),
         served_by: flags.iter().find_map(|flag| flag.strip_prefix('=')).unwrap_or(name).to_lowercase(),
     };
-    let twin = |name, form, added: &[&str]| {
-        let parameters = plain.parameters.iter().cloned().chain(added.iter().filter_map(|text| Parameter::parse(text)));
+    let twin = |name, form: Form| {
+        let added = form.added_parameters().iter().filter_map(|text| Parameter::parse(text));
+        let parameters = plain.parameters.iter().cloned().chain(added);
         Symbol { name, form: Some(form), parameters: parameters.collect(), ..plain.clone() }
     };
     let mut symbols = vec![plain.clone()];
     if plain.form.is_some() {
-        symbols.push(twin(format!("I{}", name.to_lowercase()), Form::Nonblocking, &["request: out request"]));
-        symbols.push(twin(format!("{name}_init"), Form::Persistent, &["info: hints", "request: out request"]));
+        symbols.push(twin(format!("I{}", name.to_lowercase()), Form::Nonblocking));
+        symbols.push(twin(format!("{name}_init"), Form::Persistent));
     }
     if flags.contains(&"+c") {
         let large = |symbol: &Symbol| Symbol { name: format!("{}_c", symbol.name), large: true, ..symbol.clone() };

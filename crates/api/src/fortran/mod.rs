@@ -9,7 +9,7 @@ mod vendor_modules;
 pub use modules::Compiler;
 
 use crate::exports::Export;
-use crate::functions::{Form, Mode, Parameter};
+use crate::functions::{Mode, Parameter};
 use crate::kinds::Class;
 use crate::{Abi, Api, Symbol};
 
@@ -137,7 +137,6 @@ impl<'a> Routine<'a> {
     fn keeps_buffer(self) -> bool {
         let starts = |parameter: &Parameter| parameter.kind.name == "request" && parameter.mode == Mode::Out;
         let outlasts = self.0.parameters.iter().any(starts)
-            || self.0.form.is_some_and(|form| form != Form::Blocking)
             || self.0.section.starts_with("One-sided")
             || self.0.name.contains("_begin");
         self.has_buffer() && outlasts || [Shape::Contiguous, Shape::Unused].iter().any(|&s| self.has(Role::Buffer(s)))
