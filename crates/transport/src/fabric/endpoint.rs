@@ -1,10 +1,13 @@
 //! One reliable, unconnected endpoint of libfabric, which is loaded at run time. It lasts as long as the process.
+//!
+//! A region uses its [`Buffer`] until it is dropped, and an operation until it completes. The buffer's maker vouches for that.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 use std::{fs, io};
 
+use tutti_datatype::Buffer;
 use tutti_job::system::{Library, keeping_handlers, without_signals};
 
 use super::Providers;
@@ -27,6 +30,9 @@ pub struct Region {
     mr: *mut Mr,
     pub landing: Landing,
 }
+
+// SAFETY: it stays with the holder of its endpoint.
+unsafe impl Send for Region {}
 
 impl Region {
     fn descriptor(&self) -> Any {
@@ -56,8 +62,15 @@ pub struct Endpoint<T> {
     operations: std::marker::PhantomData<T>,
 }
 
+// SAFETY: the domain allows any one thread at a time.
+unsafe impl<T: Send> Send for Endpoint<T> {}
+
 /// The operation if the provider has no room for it yet.
 pub type Started<T> = io::Result<Result<(), T>>;
+
+fn start_of(memory: &Buffer) -> *mut u8 {
+    memory.contiguous().expect("a provider is given only contiguous memory")
+}
 
 impl<T> Endpoint<T> {
     pub fn open(providers: Providers, operations: usize) -> io::Result<Self> {
@@ -164,14 +177,11 @@ impl<T> Endpoint<T> {
     }
 
     /// Local memory is registered too, whether or not the provider asks for that, so all run the same code.
-    ///
-    /// # Safety
-    /// The memory outlives the region.
-    pub unsafe fn register(&mut self, start: *mut u8, len: usize, access: u64) -> io::Result<Region> {
-        let mut mr = null_mut();
+    pub fn register(&mut self, memory: &Buffer, access: u64) -> io::Result<Region> {
+        let (start, len, mut mr) = (start_of(memory), memory.len(), null_mut());
         // Some providers' keys have 32 bits.
         self.next_key = (self.next_key + 1) % (1 << 32);
-        // SAFETY: as promised.
+        // SAFETY: the buffer outlives the region, which is used only once it is open.
         unsafe {
             let status =
                 ((*self.domain).mr.reg)(self.domain, start, len, access, 0, self.next_key, 0, &mut mr, null_mut());
@@ -198,38 +208,38 @@ impl<T> Endpoint<T> {
         }
     }
 
-    /// # Safety
-    /// Here and in the next two, the memory is within `region`, and left alone until the operation completes.
-    pub unsafe fn receive(&mut self, room: *mut [u8], region: &Region, ours: T) -> Started<T> {
-        // SAFETY: as promised.
+    /// Here and in the next two, the buffer is within `region`, and is left alone until the operation completes.
+    pub fn receive(&mut self, room: &Buffer, region: &Region, ours: T) -> Started<T> {
+        // SAFETY: the buffer outlives the operation.
         self.start("fi_recv", ours, |context| unsafe {
-            ((*self.ep).msg.recv)(self.ep, room.cast(), room.len(), region.descriptor(), FI_ADDR_UNSPEC, context)
+            ((*self.ep).msg.recv)(self.ep, start_of(room), room.len(), region.descriptor(), FI_ADDR_UNSPEC, context)
         })
     }
 
-    pub unsafe fn send(&mut self, to: u64, bytes: *mut [u8], region: &Region, ours: T) -> Started<T> {
-        // SAFETY: as promised.
+    pub fn send(&mut self, to: u64, message: &Buffer, region: &Region, ours: T) -> Started<T> {
+        // SAFETY: the buffer outlives the operation.
         self.start("fi_send", ours, |context| unsafe {
-            ((*self.ep).msg.send)(self.ep, bytes.cast(), bytes.len(), region.descriptor(), to, context)
+            ((*self.ep).msg.send)(self.ep, start_of(message), message.len(), region.descriptor(), to, context)
         })
     }
 
     /// It completes once the data has arrived. `ours` is made from the region, to keep it until then.
-    pub unsafe fn copy(
+    pub fn copy(
         &mut self,
         to: u64,
-        bytes: *mut [u8],
+        own: &Buffer,
         region: Region,
         [addr, key]: Landing,
         direction: Direction,
         ours: impl FnOnce(Region) -> T,
     ) -> Started<T> {
-        let (mut desc, len) = (region.descriptor(), bytes.len());
-        let (local, remote) = (libc::iovec { iov_base: bytes.cast(), iov_len: len }, RemoteRange { addr, len, key });
+        let (mut desc, len) = (region.descriptor(), own.len());
+        let (local, remote) =
+            (libc::iovec { iov_base: start_of(own).cast(), iov_len: len }, RemoteRange { addr, len, key });
         self.start("an RMA operation", ours(region), |context| {
             let (msg_iov, rma_iov, desc) = (&raw const local, &raw const remote, &raw mut desc);
             let copy = Copy { msg_iov, desc, iov_count: 1, addr: to, rma_iov, rma_iov_count: 1, context, data: 0 };
-            // SAFETY: as promised.
+            // SAFETY: the buffer outlives the operation.
             unsafe {
                 match direction {
                     Direction::Outward => {

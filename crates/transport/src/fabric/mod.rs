@@ -1,42 +1,33 @@
 //! Frames over libfabric. Each is one message between registered slots, and puts and copies are RMA operations.
-//!
-//! Providers buffer without limit what a receiver is slow to take, so a sender may be only so far ahead of its credit.
-//! They needn't complete messages in order, so frames are numbered, and one that is early waits in a copy.
 
+#[allow(unsafe_code)]
 mod declared;
+#[allow(unsafe_code)]
 mod endpoint;
+mod messages;
+#[allow(unsafe_code)]
+mod slots;
 
-use std::collections::VecDeque;
 use std::io;
-use std::ptr::{NonNull, slice_from_raw_parts_mut};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use tutti_datatype::Buffer;
 
 pub use self::declared::assumptions;
-use self::declared::{FI_READ, FI_RECV, FI_REMOTE_READ, FI_REMOTE_WRITE, FI_SEND, FI_WRITE};
+use self::declared::{FI_READ, FI_REMOTE_READ, FI_REMOTE_WRITE, FI_WRITE};
 use self::endpoint::{Endpoint, Region, Started};
+use self::messages::{Arrivals, Prefix, WINDOW};
+use self::slots::{SLOTS, Slots};
 use crate::card::{Card, FabricAddress, Key};
 use crate::network::{CardReader, Notices, Origin};
-use crate::{
-    COPIED, Direction, Frame, HashMap, Header, Landing, MAX_PAYLOAD, Needs, Network, PUT_DONE, Peer, RESERVED_KINDS,
-    frame,
-};
+use crate::{COPIED, Direction, Frame, HashMap, Header, Landing, MAX_PAYLOAD, Needs, Network, PUT_DONE, Peer};
 
-/// A message starts with the first half of the receiver's key, which keeps out strays, the sender and the number.
-/// With no frame after that, it is a credit, and the number is that of the frames that have been taken.
-const PREFIX_BYTES: usize = 16;
-const SLOT_BYTES: usize = (PREFIX_BYTES + frame::LONGEST_HEAD + MAX_PAYLOAD).next_multiple_of(64);
-const RECEIVE_SLOTS: usize = 32;
-const SEND_SLOTS: usize = 128;
 /// The most operations under way to one peer, so that one which is busy elsewhere can't hold every slot.
 const PER_PEER: u32 = 16;
-/// The most frames beyond the credit. A credit is sent for each half of that.
-const WINDOW: u32 = 128;
 const MOST_COPIES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Providers {
+pub(crate) enum Providers {
     Rdma,
     /// One with RDMA if there is one, and otherwise libfabric's first choice.
     Any,
@@ -76,29 +67,17 @@ struct Destination {
     under_way: u32,
 }
 
-/// Where the bytes of a frame that has come are.
-enum Arrived {
-    Slot(usize, usize),
-    Copy(Vec<u8>),
-}
-
 pub(crate) struct Fabric {
     origin: Origin,
     key: Key,
     has_fallback: bool,
     endpoint: Endpoint<Operation>,
     address: Vec<u8>,
-    /// The receive slots, then the send slots. They are never freed.
-    slots: NonNull<u8>,
-    region: Region,
-    unposted: Vec<usize>,
-    free: Vec<usize>,
+    slots: Slots,
     card_slot: Sender<(Peer, Card)>,
     cards: Receiver<(Peer, Card)>,
     routes: HashMap<Peer, Route>,
-    expected: HashMap<Peer, u32>,
-    early: HashMap<(Peer, u32), Vec<u8>>,
-    arrived: VecDeque<(Peer, Arrived)>,
+    arrivals: Arrivals,
     ended: Vec<(Operation, io::Result<usize>)>,
     notices: Notices,
     /// A provider that caches registrations may give two the same key.
@@ -107,25 +86,18 @@ pub(crate) struct Fabric {
     /// Those under way.
     frames: usize,
     copies: usize,
-    /// The peers that are owed a credit.
-    creditors: Vec<Peer>,
     /// Puts whose data has landed, and whose frame has yet to be sent.
     landed: Vec<(Peer, Header)>,
     /// This process may exit, and so may its peers, whose going then fails operations harmlessly.
     is_parting: bool,
 }
 
-// SAFETY: the domain allows any one thread at a time, and the slots are this value's alone.
-unsafe impl Send for Fabric {}
-
 impl Fabric {
     pub(crate) fn open(origin: &Origin, key: Key, providers: Providers, has_fallback: bool) -> io::Result<Self> {
-        let mut endpoint = Endpoint::open(providers, RECEIVE_SLOTS + SEND_SLOTS + MOST_COPIES)?;
+        let mut endpoint = Endpoint::open(providers, SLOTS + MOST_COPIES)?;
         origin.job.at_exit(endpoint.closer());
-        let slots = NonNull::from(vec![0u8; (RECEIVE_SLOTS + SEND_SLOTS) * SLOT_BYTES].leak());
-        // SAFETY: they are never freed.
-        let region = unsafe { endpoint.register(slots.as_ptr().cast(), slots.len(), FI_SEND | FI_RECV) }?;
-        let (routes, expected, early, arrived, ended, notices, landings, landed) = Default::default();
+        let slots = Slots::new(&mut endpoint)?;
+        let (routes, arrivals, ended, notices, landings, windows, landed) = Default::default();
         let (card_slot, cards) = channel();
         let mut fabric = Self {
             origin: origin.clone(),
@@ -133,23 +105,17 @@ impl Fabric {
             has_fallback,
             address: endpoint.address()?,
             endpoint,
-            slots: slots.cast(),
-            region,
-            unposted: (0..RECEIVE_SLOTS).collect(),
-            free: (RECEIVE_SLOTS..RECEIVE_SLOTS + SEND_SLOTS).rev().collect(),
+            slots,
             card_slot,
             cards,
             routes,
-            expected,
-            early,
-            arrived,
+            arrivals,
             ended,
             notices,
             landings,
-            windows: HashMap::default(),
+            windows,
             frames: 0,
             copies: 0,
-            creditors: Vec::new(),
             landed,
             is_parting: false,
         };
@@ -168,23 +134,10 @@ impl Fabric {
         })
     }
 
-    fn slot(&self, slot: usize, len: usize) -> *mut [u8] {
-        assert!(slot < RECEIVE_SLOTS + SEND_SLOTS && len <= SLOT_BYTES);
-        slice_from_raw_parts_mut(self.slots.as_ptr().wrapping_add(slot * SLOT_BYTES), len)
-    }
-
-    fn received(&self, slot: usize, len: usize) -> &[u8] {
-        // SAFETY: the provider has finished with the slot, and doesn't get it back while this is borrowed.
-        unsafe { &*self.slot(slot, len) }
-    }
-
     fn post_receives(&mut self) -> io::Result<()> {
-        while let Some(&slot) = self.unposted.last() {
-            // SAFETY: the slot is not in use.
-            match unsafe {
-                self.endpoint.receive(self.slot(slot, SLOT_BYTES), &self.region, Operation::Receive { slot })
-            }? {
-                Ok(()) => self.unposted.pop(),
+        while let Some(&slot) = self.slots.unposted.last() {
+            match self.endpoint.receive(&self.slots.room(slot), &self.slots.region, Operation::Receive { slot })? {
+                Ok(()) => self.slots.unposted.pop(),
                 Err(_) => break,
             };
         }
@@ -235,28 +188,18 @@ impl Fabric {
 
     /// Sends a frame, or with none a credit.
     fn try_post(&mut self, to: Peer, number: u32, frame: Option<(Header, &Buffer)>) -> bool {
-        let (me, slot) = (self.origin.job.rank as Peer, self.free.last().copied());
+        let (from, slot) = (self.origin.job.rank as Peer, self.slots.free.last().copied());
         let (Some(slot), Some(&mut Destination { handle, key, under_way: ..PER_PEER, .. })) =
             (slot, self.destination(to))
         else {
             return false;
         };
-        let bytes = self.slot(slot, PREFIX_BYTES + frame.map_or(0, |(_, payload)| frame::span(payload.len())));
-        // SAFETY: the slot is free, and stays out of the list until the send completes.
-        let started = unsafe {
-            let message = Buffer::from_bytes(bytes.cast(), bytes.len());
-            message.write_bytes(0, &key[..8]);
-            message.write_bytes(8, [me, number].map(u32::to_ne_bytes).as_flattened());
-            if let Some((header, payload)) = frame {
-                let offset = frame::payload_offset(payload.len());
-                message.write_bytes(PREFIX_BYTES, &frame::head(header, payload.len())[..offset]);
-                message.write(PREFIX_BYTES + offset, payload);
-            }
-            self.endpoint.send(handle, bytes, &self.region, Operation::Send { to, slot, is_frame: frame.is_some() })
-        };
+        let message = Prefix { from, number }.write(&key, frame, &self.slots.room(slot));
+        let operation = Operation::Send { to, slot, is_frame: frame.is_some() };
+        let started = self.endpoint.send(handle, &message, &self.slots.region, operation);
         // A peer that wants no more credit may have exited.
         let has_started = (frame.is_some() || started.is_ok()) && self.count(to, started);
-        self.free.pop_if(|_| has_started);
+        self.slots.free.pop_if(|_| has_started);
         has_started
     }
 
@@ -274,17 +217,10 @@ impl Fabric {
         else {
             return Ok(false);
         };
-        let bytes = slice_from_raw_parts_mut(own.contiguous().expect("a copy's data is contiguous"), own.len());
         let access = if direction == Direction::Outward { FI_WRITE } else { FI_READ };
-        // SAFETY: the caller keeps the data until the copy is done, and the operation keeps the region.
-        let started = unsafe {
-            let region = self.endpoint.register(bytes.cast(), bytes.len(), access)?;
-            self.endpoint.copy(handle, bytes, region, landing, direction, |_region| Operation::Copy {
-                to,
-                then,
-                _region,
-            })
-        };
+        let region = self.endpoint.register(own, access)?;
+        let operation = |_region| Operation::Copy { to, then, _region };
+        let started = self.endpoint.copy(handle, own, region, landing, direction, operation);
         let has_started = self.count(to, started);
         (self.copies, self.is_parting) = (self.copies + usize::from(has_started), false);
         Ok(has_started)
@@ -305,7 +241,7 @@ impl Fabric {
                     continue;
                 }
                 Operation::Send { to, slot, is_frame } => {
-                    self.free.push(slot);
+                    self.slots.free.push(slot);
                     self.frames -= usize::from(is_frame);
                     (to, is_frame)
                 }
@@ -323,9 +259,9 @@ impl Fabric {
             outcome.err().filter(|_| matters && !self.is_parting).inspect(|error| self.fail(to, error));
         }
         self.ended = ended;
-        for peer in std::mem::take(&mut self.creditors) {
-            if !self.try_post(peer, self.expected[&peer], None) {
-                self.creditors.push(peer);
+        for peer in std::mem::take(&mut self.arrivals.creditors) {
+            if !self.try_post(peer, self.arrivals.credit_for(peer), None) {
+                self.arrivals.creditors.push(peer);
             }
         }
         while let Some(&(to, then)) = self.landed.last()
@@ -337,48 +273,27 @@ impl Fabric {
         Ok(())
     }
 
-    /// The sender and the number, if the message is a frame or a credit of this job.
-    fn examine(&self, message: &[u8]) -> Option<(Peer, u32)> {
-        let (prefix, rest) = message.split_first_chunk::<PREFIX_BYTES>()?;
-        let [from, number] = [2, 3].map(|index| u32::from_ne_bytes(prefix.as_chunks().0[index]));
-        let is_ours = prefix[..8] == self.key[..8] && (from as usize) < self.origin.job.size();
-        (is_ours && (rest.is_empty() || Frame::parse(rest, from)?.header().kind < RESERVED_KINDS))
-            .then_some((from, number))
+    fn on_message(&mut self, slot: usize, len: usize) {
+        let message = self.slots.received(slot, len);
+        match Prefix::of(message, &self.key, self.origin.job.size()) {
+            Some(prefix) if messages::is_credit(message) => self.on_credit(prefix),
+            Some(prefix) if self.arrivals.add(prefix, slot, message) => return,
+            _ => {}
+        }
+        self.slots.unposted.push(slot);
     }
 
-    fn on_message(&mut self, slot: usize, len: usize) {
-        let Some((from, number)) = self.examine(self.received(slot, len)) else { return self.unposted.push(slot) };
-        if len == PREFIX_BYTES {
-            // Credits may overtake each other too.
-            let destination =
-                self.destination(from).filter(|destination| number.wrapping_sub(destination.credited) <= WINDOW);
-            destination.into_iter().for_each(|destination| destination.credited = number);
-            return self.unposted.push(slot);
-        }
-        let expected = self.expected.entry(from).or_default();
-        if number != *expected {
-            self.early.insert((from, number), self.received(slot, len).into());
-            return self.unposted.push(slot);
-        }
-        let mut next = Some(Arrived::Slot(slot, len));
-        while let Some(arrived) = next {
-            self.arrived.push_back((from, arrived));
-            *expected = expected.wrapping_add(1);
-            if expected.is_multiple_of(WINDOW / 2) && !self.creditors.contains(&from) {
-                self.creditors.push(from);
-            }
-            next = self.early.remove(&(from, *expected)).map(Arrived::Copy);
+    /// Credits may overtake each other too.
+    fn on_credit(&mut self, Prefix { from, number }: Prefix) {
+        if let Some(destination) = self.destination(from)
+            && number.wrapping_sub(destination.credited) <= WINDOW
+        {
+            destination.credited = number;
         }
     }
 
     fn first(&self) -> Option<Frame> {
-        let message = |arrived| match arrived {
-            &Arrived::Slot(slot, len) => self.received(slot, len),
-            Arrived::Copy(bytes) => bytes,
-        };
-        let frame =
-            || self.arrived.front().and_then(|(from, arrived)| Frame::parse(&message(arrived)[PREFIX_BYTES..], *from));
-        self.notices.peek().or_else(frame)
+        self.notices.peek().or_else(|| self.arrivals.peek(|slot, len| self.slots.received(slot, len)))
     }
 }
 
@@ -403,10 +318,8 @@ impl Network for Fabric {
     }
 
     fn release(&mut self, frame: Frame) {
-        if !self.notices.release(frame)
-            && let Some((_, Arrived::Slot(slot, _))) = self.arrived.pop_front()
-        {
-            self.unposted.push(slot);
+        if !self.notices.release(frame) {
+            self.slots.unposted.extend(self.arrivals.release());
         }
     }
 
@@ -421,9 +334,8 @@ impl Network for Fabric {
     /// Where memory can't be registered, as past `ulimit -l`, the data comes in frames.
     fn expose(&mut self, from: Peer, room: &Buffer) -> Option<Landing> {
         self.destination(from)?;
-        let start = room.contiguous().filter(|_| room.len() <= self.endpoint.longest_copy)?;
-        // SAFETY: the caller withdraws the landing before the receive completes.
-        let region = unsafe { self.endpoint.register(start, room.len(), FI_REMOTE_WRITE) }.ok()?;
+        room.contiguous().filter(|_| room.len() <= self.endpoint.longest_copy)?;
+        let region = self.endpoint.register(room, FI_REMOTE_WRITE).ok()?;
         let landing = region.landing;
         self.landings.entry(landing).or_default().push(region);
         Some(landing)
@@ -442,10 +354,9 @@ impl Network for Fabric {
     }
 
     fn open_region(&mut self, name: u64, memory: &Buffer) -> Option<Landing> {
-        // SAFETY: the caller closes the region before the memory goes.
-        let region =
-            unsafe { self.endpoint.register(memory.contiguous()?, memory.len(), FI_REMOTE_READ | FI_REMOTE_WRITE) };
-        Some(self.windows.entry(name).insert_entry(region.ok()?).get().landing)
+        memory.contiguous()?;
+        let region = self.endpoint.register(memory, FI_REMOTE_READ | FI_REMOTE_WRITE).ok()?;
+        Some(self.windows.entry(name).insert_entry(region).get().landing)
     }
 
     fn close_region(&mut self, name: u64) {
