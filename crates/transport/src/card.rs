@@ -23,23 +23,19 @@ pub struct FabricAddress {
 }
 
 impl Card {
-    /// Leaves out the worst sockets, if they don't all fit.
-    pub fn within_limit(mut self) -> Self {
-        while self.bytes().len() > tutti_job::MAX_CARD && self.sockets.pop().is_some() {}
-        self
+    /// For this process.
+    pub fn new(key: Key, sockets: Vec<SocketAddr>, fabric: Option<FabricAddress>) -> Self {
+        let mut card = Self { key, host: tutti_job::host_name(), sockets, fabric };
+        // The worst sockets are left out, if they don't all fit.
+        while card.encode().len() > tutti_job::MAX_CARD && card.sockets.pop().is_some() {}
+        card
     }
 
-    fn bytes(&self) -> Vec<u8> {
+    pub fn encode(&self) -> Vec<u8> {
         postcard::to_stdvec(self).expect("a card is plain data")
     }
 
-    pub fn encode(self) -> Vec<u8> {
-        self.within_limit().bytes()
-    }
-
-    /// The error is a sentence for the user.
-    pub fn decode(peer: crate::Peer, bytes: io::Result<Vec<u8>>) -> Result<Self, String> {
-        let card = bytes.and_then(|bytes| postcard::from_bytes(&bytes).map_err(io::Error::other));
-        card.map_err(|error| format!("the launcher can't say how to reach rank {peer}: {error}"))
+    pub fn decode(bytes: &[u8]) -> io::Result<Self> {
+        postcard::from_bytes(bytes).map_err(io::Error::other)
     }
 }

@@ -11,7 +11,7 @@ use tutti_job::settings::Settings;
 use tutti_job::{Job, system};
 
 pub(crate) use self::both::Both;
-use crate::card::Card;
+use crate::card::{Card, Key};
 use crate::fabric::{Fabric, Providers};
 use crate::tcp::Tcp;
 use crate::{Directory, Frame, Header, Peer, frame};
@@ -121,10 +121,16 @@ pub(crate) struct Origin {
 
 impl Origin {
     pub fn look_up(&self, peer: Peer) {
-        if let Err(error) = self.job.launcher.look_up(peer) {
-            Card::decode(peer, Err(error)).err().into_iter().for_each(&*self.directory.fail);
-        }
+        self.job.launcher.look_up(peer).unwrap_or_else(|error| self.lack_card(peer, &error));
     }
+
+    fn lack_card(&self, peer: Peer, error: &io::Error) {
+        (self.directory.fail)(format!("the launcher can't say how to reach rank {peer}: {error}"));
+    }
+}
+
+fn open_tcp(origin: &Origin, key: Key, is_for_other_jobs: bool) -> io::Result<Tcp> {
+    Tcp::open(origin, key, is_for_other_jobs).map_err(|error| io::Error::other(format!("can't use TCP: {error}")))
 }
 
 /// Opens libfabric if it has one of `providers`, and TCP if asked, and publishes how to reach them.
@@ -134,20 +140,15 @@ pub(crate) fn open(origin: Origin, providers: Option<Providers>, with_tcp: bool)
         Err(_) if with_tcp => None,
         opened => opened.map_err(|error| io::Error::other(format!("can't use libfabric: {error}")))?,
     };
-    let tcp = with_tcp.then(|| Tcp::open(&origin, key, false)).transpose();
-    let tcp = tcp.map_err(|error| io::Error::other(format!("can't use TCP: {error}")))?;
-    let card = Card {
-        key,
-        host: tutti_job::host_name(),
-        sockets: tcp.as_ref().map(Tcp::sockets).unwrap_or_default(),
-        fabric: fabric.as_ref().map(Fabric::address),
-    };
+    let tcp = with_tcp.then(|| open_tcp(&origin, key, false)).transpose()?;
+    let card = Card::new(key, tcp.as_ref().map(Tcp::sockets).unwrap_or_default(), fabric.as_ref().map(Fabric::address));
     let readers: Vec<_> = tcp.iter().map(Tcp::card_reader).chain(fabric.iter().map(Fabric::card_reader)).collect();
-    let deliver = move |peer, bytes| match Card::decode(peer, bytes) {
+    let launcher = origin.job.launcher;
+    let deliver = move |peer, bytes: io::Result<Vec<u8>>| match bytes.and_then(|bytes| Card::decode(&bytes)) {
         Ok(card) => readers.iter().for_each(|read| read(peer, card.clone())),
-        Err(problem) => (origin.directory.fail)(problem),
+        Err(error) => origin.lack_card(peer, &error),
     };
-    let published = origin.job.launcher.publish(&card.encode(), Box::new(deliver));
+    let published = launcher.publish(&card.encode(), Box::new(deliver));
     published.map_err(|error| io::Error::other(format!("can't give the launcher this rank's addresses: {error}")))?;
     Ok(match (fabric, tcp) {
         (Some(fabric), Some(tcp)) => Box::new(Both::new(Box::new(fabric), Box::new(tcp))),
@@ -161,9 +162,9 @@ pub(crate) type CardReader = Box<dyn Fn(Peer, Card) + Send + Sync>;
 /// TCP for the processes of other jobs, with the card that leads to it.
 pub(crate) fn open_for_other_jobs(origin: &Origin) -> io::Result<(Box<dyn Network>, Card)> {
     let key = system::random_bytes()?;
-    let tcp = Tcp::open(origin, key, true).map_err(|error| io::Error::other(format!("can't use TCP: {error}")))?;
-    let card = Card { key, host: tutti_job::host_name(), sockets: tcp.sockets(), fabric: None };
-    Ok((Box::new(tcp), card.within_limit()))
+    let tcp = open_tcp(origin, key, true)?;
+    let card = Card::new(key, tcp.sockets(), None);
+    Ok((Box::new(tcp), card))
 }
 
 #[cfg(test)]

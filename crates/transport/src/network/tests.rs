@@ -41,7 +41,7 @@ fn ranks<const N: usize>(providers: [Option<Providers>; N]) -> [Rank; N] {
         let spy: &Spy = Box::leak(Box::new(Spy(job.launcher, Mutex::default())));
         let (job, fail) = (Job { launcher: spy, ..job }, Arc::new(move |problem| drop(failed.send(problem))));
         let transport = Transport::open_chosen(&job, &settings, fail, true, providers, true).unwrap();
-        Rank { transport, card: Card::decode(0, Ok(spy.1.lock().clone())).unwrap(), failures }
+        Rank { transport, card: Card::decode(&spy.1.lock()).unwrap(), failures }
     })
 }
 
