@@ -7,14 +7,18 @@
 //! - A process that has armed its [`Doorbell`] and its transport is woken by the next frame, unless its
 //!   [`Transport::needs`] say otherwise.
 
+#![deny(unsafe_code)]
+
 mod card;
 mod directory;
 pub mod fabric;
+#[allow(unsafe_code)]
 mod frame;
 mod network;
 mod numbering;
 mod port;
 mod routes;
+#[allow(unsafe_code)]
 mod shm;
 mod tcp;
 

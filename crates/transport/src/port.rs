@@ -2,8 +2,6 @@
 //!
 //! A helper thread has each caller prove that it knows the secret, and keeps it waiting until the program accepts it.
 
-#![forbid(unsafe_code)]
-
 use std::collections::VecDeque;
 use std::io;
 use std::net::{SocketAddr, TcpStream};

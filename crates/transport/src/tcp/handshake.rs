@@ -7,8 +7,6 @@
 //! Two ranks may call each other at once, or at several addresses. The lower chooses the one connection that both use,
 //! once it knows that the higher is ready on it.
 
-#![forbid(unsafe_code)]
-
 use siphasher::sip128::SipHasher24;
 
 use crate::Name;

@@ -4,6 +4,7 @@ use std::io::{self, IoSliceMut};
 
 use tutti_datatype::Buffer;
 
+use super::raw::room_of;
 use super::{LONGEST_PAYLOAD, PART, PIECE};
 use crate::frame::{self, Frame, HEADER_BYTES};
 use crate::{HashMap, Peer, RESERVED_KINDS};
@@ -60,12 +61,7 @@ impl Input {
         // While a put is expected, reading stops at each header, so that a piece goes straight to its landing.
         let frame = frame::label_in(self.unread()).map_or(0, |label| frame::span(frame::payload_len(label)));
         let limit = frame + if self.landings.is_empty() { READ_BYTES } else { HEADER_BYTES };
-        let landing = match self.piece.contiguous().filter(|_| !self.piece.is_empty()) {
-            // SAFETY: the program leaves a receive's buffer alone until the receive completes.
-            Some(start) => unsafe { std::slice::from_raw_parts_mut(start, self.piece.len()) },
-            None => &mut [],
-        };
-        let len = match read(&mut [landing, &mut self.buffer[self.end..limit]].map(IoSliceMut::new)) {
+        let len = match read(&mut [room_of(&mut self.piece), &mut self.buffer[self.end..limit]].map(IoSliceMut::new)) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(Reading::Nothing),
             read => read?,
         };

@@ -1,7 +1,5 @@
 //! Which addresses to listen on, and in what order to try a peer's.
 
-#![forbid(unsafe_code)]
-
 use std::cmp::Reverse;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::{fs, io};

@@ -2,7 +2,7 @@
 
 use std::io::{self, IoSlice};
 use std::net::TcpStream;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -11,8 +11,10 @@ use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, epoll, eventfd};
 use rustix::net::{SendAncillaryBuffer, SendFlags};
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
+use tutti_job::settings::Setting;
 
 use super::output::{Output, Sink};
+use super::raw;
 use crate::card::Card;
 use crate::network::Origin;
 use crate::{Contact, HashMap, Lease, Peer};
@@ -57,23 +59,21 @@ impl Link {
 
     /// Whether the peer's kernel has all that was written, after which this process may exit and lose nothing.
     pub fn is_acknowledged(&self) -> bool {
-        let mut waiting: libc::c_int = 0;
-        // SAFETY: this request writes one int.
-        let asked = |socket: &TcpStream| unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut waiting) };
-        self.socket().map(asked).is_some() && waiting == 0
+        self.socket().is_some_and(|socket| raw::unacknowledged(socket) == 0)
     }
 
     /// Whether the peer's kernel has ignored what was sent for this long. Keepalive covers only an idle connection, and
     /// `TCP_USER_TIMEOUT` would also end one whose peer is merely too busy to read.
     pub fn is_unanswered_for(&self, limit: Duration) -> bool {
         let Some(socket) = self.socket().filter(|_| !self.has_ended.load(Relaxed)) else { return false };
-        // SAFETY: zeroes are valid, and the kernel writes no more than the length that it is given.
-        let info = unsafe {
-            let (mut info, mut len) = (std::mem::zeroed::<libc::tcp_info>(), size_of::<libc::tcp_info>() as u32);
-            libc::getsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_INFO, (&raw mut info).cast(), &mut len);
-            info
-        };
+        let info = raw::info(socket);
         info.tcpi_retransmits.max(info.tcpi_probes) >= 2 && u128::from(info.tcpi_last_ack_recv) >= limit.as_millis()
+    }
+
+    /// The sentence for a peer that has been silent for `limit`.
+    pub fn silence(&self, limit: Duration) -> String {
+        let (name, seconds) = (self.name(), limit.as_secs());
+        format!("{name} has not answered for {seconds} s: its host is down or cut off (see TUTTI_HOST_TIMEOUT)")
     }
 }
 
@@ -107,6 +107,10 @@ impl Shared {
             cards,
             news: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
         })
+    }
+
+    pub fn host_timeout(&self) -> Option<Duration> {
+        self.origin.settings.time_limit(Setting::HostTimeout)
     }
 
     pub fn reaches(&self, peer: Peer) -> bool {

@@ -8,6 +8,8 @@ mod input;
 pub(crate) mod interfaces;
 mod link;
 mod output;
+#[allow(unsafe_code)]
+mod raw;
 mod switchboard;
 #[cfg(test)]
 mod tests;
@@ -47,19 +49,6 @@ const WRITES_BEFORE_BURST: u32 = 2;
 const BURST_GAP: Duration = Duration::from_micros(5);
 /// What the program is taken to need of the limit on open files.
 const OWN_DESCRIPTORS: u64 = 512;
-
-fn bytes_of(contiguous: &Buffer) -> &[u8] {
-    match contiguous.contiguous().filter(|_| !contiguous.is_empty()) {
-        // SAFETY: the program leaves a send's buffer alone until the send completes.
-        Some(start) => unsafe { std::slice::from_raw_parts(start, contiguous.len()) },
-        None => &[],
-    }
-}
-
-fn silent(link: &Link, limit: Duration) -> String {
-    let (name, seconds) = (link.name(), limit.as_secs());
-    format!("{name} has not answered for {seconds} s: its host is down or cut off (see TUTTI_HOST_TIMEOUT)")
-}
 
 /// The part of a link that only the holder of the transport uses.
 struct End {
@@ -173,9 +162,9 @@ impl Tcp {
             return;
         }
         use io::ErrorKind::*;
-        let (problem, has_vanished) = match (error, origin.settings.time_limit(Setting::HostTimeout)) {
+        let (problem, has_vanished) = match (error, self.shared.host_timeout()) {
             (Some(error), Some(limit)) if matches!(error.kind(), TimedOut | HostUnreachable | NetworkUnreachable) => {
-                (silent(link, limit), false)
+                (link.silence(limit), false)
             }
             (Some(error), _) if error.kind() != ConnectionReset => {
                 (format!("the connection to {} failed: {error}", link.name()), false)

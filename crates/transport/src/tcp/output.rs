@@ -5,7 +5,8 @@ use std::io::{self, IoSlice};
 
 use tutti_datatype::Buffer;
 
-use super::{PART, PIECE, bytes_of};
+use super::raw::bytes_of;
+use super::{PART, PIECE};
 use crate::frame::{self, Frame};
 use crate::{Header, Landing};
 

@@ -1,8 +1,6 @@
 //! The helper thread. It makes and takes connections, writes what the program left behind, wakes a sleeping program and
 //! notices silent hosts. So a message gets through whether or not its sender calls MPI again.
 
-#![forbid(unsafe_code)]
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind, Read};
 use std::mem::MaybeUninit;
@@ -12,7 +10,6 @@ use std::time::{Duration, Instant};
 
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::net::{self, AddressFamily, SendFlags, SocketFlags, SocketType, sockopt};
-use tutti_job::settings::Setting;
 use tutti_job::system::random_bytes;
 
 use super::handshake::{Handshake, READY, Step};
@@ -120,9 +117,7 @@ impl Switchboard {
                 let passed = (now - std::mem::replace(&mut before, now)).min(STAGGER);
                 std::mem::take(&mut self.calls).into_iter().for_each(|(peer, call)| self.pursue(peer, call, passed));
             }
-            if let Some(limit) =
-                self.shared.origin.settings.time_limit(Setting::HostTimeout).filter(|&limit| now - checked > limit / 8)
-            {
+            if let Some(limit) = self.shared.host_timeout().filter(|&limit| now - checked > limit / 8) {
                 self.check_links(limit);
                 checked = now;
             }
@@ -132,7 +127,7 @@ impl Switchboard {
     fn check_links(&self, limit: Duration) {
         let links = self.shared.links.lock().clone();
         for (peer, link) in links.into_iter().filter(|(_, link)| link.is_unanswered_for(limit)) {
-            self.shared.origin.directory.lose(peer, super::silent(&link, limit), false);
+            self.shared.origin.directory.lose(peer, link.silence(limit), false);
         }
     }
 
@@ -159,16 +154,16 @@ impl Switchboard {
 
     /// Moves a call on, `passed` after the last time.
     fn pursue(&mut self, peer: Peer, mut call: Call, passed: Duration) {
-        let is_answered = call.attempts.values().any(|attempt| self.attempts[attempt].hello.is_none());
-        call.unanswered += if is_answered { Duration::ZERO } else { passed };
         if !self.shared.links.lock().contains_key(&peer) {
             return call.attempts.values().for_each(|attempt| drop(self.remove(*attempt)));
         }
+        let is_answered = call.attempts.values().any(|attempt| self.attempts[attempt].hello.is_none());
+        call.unanswered += if is_answered { Duration::ZERO } else { passed };
         // No launcher tells of another job's end, so there a refusal at every address must.
         let is_refused = self.shared.is_for_other_jobs && call.refusals.len() == call.card.sockets.len();
         if call.card.sockets.is_empty()
             || is_refused
-            || self.shared.origin.settings.time_limit(Setting::HostTimeout).is_some_and(|limit| call.unanswered > limit)
+            || self.shared.host_timeout().is_some_and(|limit| call.unanswered > limit)
         {
             call.attempts.values().for_each(|attempt| drop(self.remove(*attempt)));
             let (directory, Card { host, sockets, .. }) = (&self.shared.origin.directory, &call.card);
@@ -245,7 +240,7 @@ impl Switchboard {
         call: Option<(SocketAddr, Vec<u8>)>,
     ) -> io::Result<u64> {
         socket.set_nodelay(true)?;
-        if let Some(limit) = self.shared.origin.settings.time_limit(Setting::HostTimeout) {
+        if let Some(limit) = self.shared.host_timeout() {
             let seconds = |part: u64| Duration::from_secs((limit.as_secs() / part).clamp(1, 30_000));
             sockopt::set_socket_keepalive(&socket, true)?;
             sockopt::set_tcp_keepidle(&socket, seconds(2))?;

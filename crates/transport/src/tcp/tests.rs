@@ -7,6 +7,7 @@ use fastrand::Rng;
 use super::output::Output;
 use super::*;
 
+#[allow(unsafe_code)]
 fn view(bytes: &mut [u8]) -> Buffer {
     // SAFETY: each test is done with its views before it reads or drops the bytes.
     unsafe { Buffer::from_bytes(bytes.as_mut_ptr(), bytes.len()) }
