@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
-use crate::copy::Cursor;
+use crate::copy::{Cursor, copy_bytes};
 use crate::device::{self, Failure, Residence};
 use crate::plan::Plan;
 use crate::strides::strides_of;
-use crate::{Datatype, Result, Stride, copy_bytes};
+use crate::{Datatype, Result, Stride};
 
 /// A range of the packed form of some typed memory, which the buffer neither owns nor borrows.
 ///

@@ -6,12 +6,17 @@
 //!
 //! Only `cuda` names a vendor's calls, and only `ptx` its instructions. Another vendor needs its own two.
 
+#[allow(unsafe_code)]
 mod bin;
+#[allow(unsafe_code)]
 mod cuda;
 mod kit;
+#[allow(unsafe_code)]
 mod loader;
 mod ptx;
+#[allow(unsafe_code)]
 mod sharing;
+#[allow(unsafe_code)]
 mod work;
 
 use std::fmt;
