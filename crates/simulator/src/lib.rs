@@ -3,6 +3,8 @@
 //! Each rank has a clock, which sending and receiving frames advance. What a rank does between frames, such as packing
 //! blocks, costs nothing. Only nonblocking calls may be used.
 
+#![forbid(unsafe_code)]
+
 mod model;
 mod wire;
 
@@ -11,7 +13,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tutti_datatype::{Buffer, Kernel, Op, Predefined};
 use tutti_engine::coll::{Allreduce, Bcast, Reducer, Root};
-use tutti_engine::{Comm, Engine, Request, Transport};
+use tutti_engine::{Comm, Engine, Request, Scratch, Transport};
 use tutti_job::Job;
 use tutti_job::settings::Settings;
 
@@ -99,13 +101,13 @@ impl Simulator {
 
     /// Rank `r` has `(r + 1) * (i + 1)` at index `i`. Afterwards, all must have `factor * (i + 1)`.
     fn on_vectors(&self, bytes: usize, factor: usize, start: impl Fn(&Arc<Comm>, Buffer) -> Request) -> Cost {
-        let multiples = |factor: usize| (1..=bytes / 8).map(move |index| (factor * index) as u64);
-        let mut vectors: Vec<Vec<_>> = (1..=self.worlds.len()).map(|factor| multiples(factor).collect()).collect();
-        let cost = self.measure(|world| {
-            // SAFETY: the operation ends before the vectors are read.
-            start(world, unsafe { Buffer::from_bytes(vectors[world.rank()].as_mut_ptr().cast(), bytes) })
-        });
-        assert!(vectors.iter().all(|vector| vector.iter().copied().eq(multiples(factor))), "a wrong result");
+        assert!(bytes.is_multiple_of(8), "{bytes} bytes are not a whole number of words");
+        let multiples = |factor: usize| {
+            (1..=bytes / 8).map(|index| ((factor * index) as u64).to_ne_bytes()).collect::<Vec<_>>().into_flattened()
+        };
+        let vectors: Vec<_> = (1..=self.worlds.len()).map(|factor| Scratch::of_bytes(&multiples(factor))).collect();
+        let (cost, expected) = (self.measure(|world| start(world, vectors[world.rank()].view())), multiples(factor));
+        assert!(vectors.iter().all(|vector| vector.view().to_vec() == expected), "a wrong result");
         cost
     }
 
