@@ -1,7 +1,7 @@
 //! Serves the ranks' cards. A question travels through the tree towards the owner's host, and the answer is remembered
 //! all the way back.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::os::unix::net::UnixListener;
 
@@ -22,7 +22,8 @@ pub enum Asker {
 #[derive(Default)]
 pub struct Cards {
     listener: Option<UnixListener>,
-    pub ranks: Vec<Option<Link>>,
+    pub ranks: BTreeMap<usize, Link>,
+    admitted: usize,
     known: HashMap<u32, Vec<u8>>,
     wanted: HashMap<u32, Vec<Asker>>,
 }
@@ -50,7 +51,8 @@ impl Cards {
         match self.listener.as_ref().map(UnixListener::accept) {
             Some(Ok((stream, _))) => {
                 if let Ok(stream) = wire::of_this_user(stream) {
-                    self.ranks.push(Some(Link::new(stream.into(), None)?));
+                    self.ranks.insert(self.admitted, Link::new(stream.into(), None)?);
+                    self.admitted += 1;
                 }
             }
             Some(Err(error)) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),

@@ -19,6 +19,12 @@ pub fn check_length(line: &str) -> Result<()> {
     Ok(())
 }
 
+/// In lower case, but for the user in `user@host`, whose case matters.
+pub fn fold_case(word: &str) -> String {
+    let (user, host) = word.split_at(word.rfind('@').unwrap_or(0));
+    [user, &host.to_ascii_lowercase()].concat()
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Slots {
     /// Absent where the user gave none.
@@ -34,7 +40,7 @@ impl Slots {
     }
 }
 
-/// In the order of first mention. Names are in lower case, unless they are Slurm's.
+/// In the order of first mention. Names have their [case folded](fold_case), unless they are Slurm's.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Hosts(pub IndexMap<String, Slots>);
 
@@ -65,15 +71,15 @@ impl Hosts {
     /// The host that one line names.
     pub fn entry(entry: &str) -> Result<(String, Slots)> {
         check_length(entry)?;
-        let spaced = entry.replace('=', " = ").to_ascii_lowercase();
+        let spaced = entry.replace('=', " = ");
         let mut words = spaced.split_whitespace();
         let first = words.next().unwrap_or_default();
         let (name, count) = match first.rsplit_once(':') {
             Some((name, count)) if first.parse::<IpAddr>().is_err() => (name, Some(slot_count(count)?)),
             _ => (first, None),
         };
-        let (mut name, mut slots) = (name.trim_matches(['[', ']']).to_string(), Slots { count, most: None });
-        while let Some(key) = words.next() {
+        let (mut name, mut slots) = (fold_case(name.trim_matches(['[', ']'])), Slots { count, most: None });
+        while let Some(key) = &words.next().map(str::to_ascii_lowercase) {
             let (Some("="), Some(value)) = (words.next(), words.next()) else {
                 bail!("{key:?} follows the host, where only such as slots=4 may; give one host on each line");
             };
@@ -181,7 +187,8 @@ mod tests {
         let expected = "a/2 b/3 c/? d/2 fd00::1/? fd00::2/2 me@e/5";
         assert_eq!(file(clean).unwrap(), expected);
         let saved = format!("\u{feff}{}", clean.to_uppercase().replace(' ', " \t").replace('\n', " \r\n").trim_end());
-        assert_eq!(file(&saved).unwrap(), expected);
+        assert_eq!(file(&saved).unwrap(), expected.replace("me@", "ME@"));
+        assert_eq!(file("JDoe@Far:2").unwrap(), "JDoe@far/2");
         assert_eq!(file(&clean.replace('\n', "\r")).unwrap(), expected);
     }
 

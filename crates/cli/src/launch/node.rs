@@ -216,8 +216,8 @@ impl Node {
                     .map(|interest| (Source::Child(index), interest)),
             );
         }
-        for (index, link) in self.cards.ranks.iter().enumerate() {
-            all.extend(link.iter().flat_map(|link| link.interests()).map(|interest| (Source::Rank(index), interest)));
+        for (&index, link) in &self.cards.ranks {
+            all.extend(link.interests().map(|interest| (Source::Rank(index), interest)));
         }
         let (sources, mut interests): (Vec<_>, Vec<_>) = all.into_iter().unzip();
         let limit = limit.map(TryInto::try_into).transpose()?;
@@ -274,9 +274,11 @@ impl Node {
                     self.lose(index, "has gone");
                 }
             }
-            Source::Rank(index) if let Some(link) = &mut self.cards.ranks[index] => {
+            Source::Rank(index) if let Some(link) = self.cards.ranks.get_mut(&index) => {
                 let (is_there, messages) = (link.exchange(), link.messages());
-                self.cards.ranks[index].take_if(|_| !is_there || messages.is_err());
+                if !is_there || messages.is_err() {
+                    self.cards.ranks.remove(&index);
+                }
                 messages.into_iter().flatten().for_each(|message| self.on_card(Asker::Rank(index), message));
             }
             _ => {}
@@ -329,7 +331,9 @@ impl Node {
         let neighbor = match whom {
             Asker::Parent => self.parent.as_mut(),
             Asker::Child(index) => self.children[index].as_mut().map(|child| &mut child.neighbor),
-            Asker::Rank(index) => return self.cards.ranks[index].iter_mut().for_each(|link| link.send(&message)),
+            Asker::Rank(index) => {
+                return self.cards.ranks.get_mut(&index).into_iter().for_each(|link| link.send(&message));
+            }
         };
         neighbor.into_iter().for_each(|neighbor| neighbor.link.send(&Message::Card(message.clone())));
     }

@@ -38,7 +38,8 @@ pub fn read(path: &Path) -> Result<Vec<Pin>> {
 fn pins(text: &str) -> Result<Vec<Pin>> {
     let mut pins = BTreeMap::new();
     for (number, line) in meaningful_lines(text) {
-        let (rank, pin) = pin(&line.to_ascii_lowercase()).with_context(|| format!("line {number}"))?;
+        let (rank, pin) = pin(&line.split_inclusive([' ', '\t', '=']).map(super::hosts::fold_case).collect::<String>())
+            .with_context(|| format!("line {number}"))?;
         ensure!(pins.insert(rank, pin).is_none(), "line {number}: an earlier line has rank {rank} too");
     }
     match (0..pins.len().max(1)).find(|rank| !pins.contains_key(rank)) {

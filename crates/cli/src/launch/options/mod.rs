@@ -150,7 +150,7 @@ impl Reader {
                     .map(OsStr::from_bytes)
                     .try_for_each(|word| exported(word).map(|set| plan.variables.extend(set)))?;
             }
-            Flag::Hosts => program.listed.add_list(word)?,
+            Flag::Hosts => program.listed.add_list(&text)?,
             Flag::DefaultHostfile => plan.default_hostfile = (word != "none").then(|| value.into()),
             Flag::DefaultSlots => plan.placement.set_default_slots(word)?,
             Flag::Rankfile => (self.listing, self.listing_file) = (Some(Listing::Rankfile), Some(value.into())),

@@ -52,20 +52,24 @@ impl Placement {
         let ranks = ranks.unwrap_or(all_free);
         ensure!(ranks <= MAX_RANKS, "that makes {ranks} ranks, but a job has at most {MAX_RANKS}");
         ensure!(ranks > 0, "the hosts have no free slot; give -n, or more slots");
+        let places = if self.each.is_some() { "places that the ranks per host make" } else { "free slots" };
+        let may_exceed = (self.each.is_none() || self.is_in_rounds) && !self.keeps_to_slots;
+        ensure!(may_exceed || ranks <= all_free, "there are {ranks} ranks, but only {all_free} {places}");
         let mapped: Vec<_> = if self.is_in_rounds {
             let round = in_order(hosts.iter().map(|host| self.slots(host)).collect());
             in_order(free).chain(round.cycle()).take(ranks).collect()
         } else {
-            let places = if self.each.is_some() { "places that the ranks per host make" } else { "free slots" };
-            let may_exceed = self.each.is_none() && !self.keeps_to_slots;
-            ensure!(may_exceed || ranks <= all_free, "there are {ranks} ranks, but only {all_free} {places}");
             let mut counts = tally(deal(free, self.by_host).take(ranks), hosts.len());
             self.oversubscribe(hosts, &mut counts, ranks)?;
             deal(counts, self.numbering.map_or(self.by_host, |numbering| numbering == Numbering::Node)).collect()
         };
-        for (Candidate { name, taken, .. }, count) in hosts.iter().zip(tally(mapped.iter().copied(), hosts.len())) {
+        for (Candidate { name, taken, slots, .. }, count) in
+            hosts.iter().zip(tally(mapped.iter().copied(), hosts.len()))
+        {
             let (count, most) = (taken + count, MAX_LOCAL_RANKS);
             ensure!(count <= most, "{name} would have {count} ranks, but one host can run at most {most}");
+            let most = slots.most.unwrap_or(most);
+            ensure!(count <= most, "{name} would have {count} ranks, but its max_slots is {most}");
         }
         Ok(mapped)
     }
@@ -146,7 +150,9 @@ mod tests {
         assert_eq!(hosts("slot:pe=2", "", None), "011122");
         assert_eq!(hosts("ppr:2:node", "", None), "001122");
         assert_eq!(hosts("ppr:1:socket", "", Some(5)), "00112");
-        assert_eq!(hosts("ppn 2", "", Some(9)), "001122001");
+        assert_eq!(hosts("ppn 1", "", Some(5)), "01201");
+        assert!(hosts("ppn 2", "", Some(9)).contains("would have 4 ranks, but its max_slots is 2"));
+        assert!(hosts("ppr:3:node", "", None).contains("its max_slots is 2"));
         assert!(hosts("ppr:1:node", "", Some(4)).contains("only 3 places"));
         assert!(hosts(":nooversubscribe", "", Some(9)).contains("only 8 free slots"));
     }
