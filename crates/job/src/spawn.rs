@@ -138,3 +138,37 @@ impl Job {
         }
     }
 }
+
+/// The most processes, up to `most`, that a list such as `1,4:16:4` allows.
+pub fn soft_count(list: &str, most: usize) -> Option<usize> {
+    let best = |triplet: &str| {
+        let numbers: Vec<i64> =
+            triplet.split(':').map(|number| number.trim().parse::<i32>().ok().map(i64::from)).collect::<Option<_>>()?;
+        let (first, last, step) = match numbers[..] {
+            [only] => (only, only, 1),
+            [first, last] => (first, last, 1),
+            [first, last, step] if step != 0 => (first, last, step),
+            _ => return None,
+        };
+        let (lowest, highest) = (first.min(last), first.max(last).min(most as i64));
+        Some(Some(highest - (highest - first).rem_euclid(step)).filter(|&count| count >= lowest.max(1)))
+    };
+    list.split(',').map(best).collect::<Option<Vec<_>>>()?.into_iter().flatten().max().map(|count| count as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_soft_spawn_gets_the_most_that_its_list_allows() {
+        for (list, expected) in [
+            ("3", Some(3)),
+            ("1:20", Some(10)),
+            ("2:20:3, 1", Some(8)),
+            ("21:1:-4", Some(9)),
+            ("11:20", None),
+            ("x", None),
+        ] {
+            assert_eq!(super::soft_count(list, 10), expected, "{list}");
+        }
+    }
+}

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tutti_engine::dynamic::Cause;
 use tutti_job::settings::Setting;
-use tutti_job::spawn::{App, Whereabouts};
+use tutti_job::spawn::{App, Whereabouts, soft_count};
 use tutti_job::{MAX_RANKS, meaningful_lines};
 
 use super::communicators::give_derived;
@@ -22,23 +22,6 @@ struct Command {
     app: App,
     whereabouts: Whereabouts,
     asked: usize,
-}
-
-/// The most processes, up to `most`, that a list such as `1,4:16:4` allows.
-fn soft_count(list: &str, most: usize) -> Option<usize> {
-    let best = |triplet: &str| {
-        let numbers: Vec<i64> =
-            triplet.split(':').map(|number| number.trim().parse::<i32>().ok().map(i64::from)).collect::<Option<_>>()?;
-        let (first, last, step) = match numbers[..] {
-            [only] => (only, only, 1),
-            [first, last] => (first, last, 1),
-            [first, last, step] if step != 0 => (first, last, step),
-            _ => return None,
-        };
-        let (lowest, highest) = (first.min(last), first.max(last).min(most as i64));
-        Some(Some(highest - (highest - first).rem_euclid(step)).filter(|&count| count >= lowest.max(1)))
-    };
-    list.split(',').map(best).collect::<Option<Vec<_>>>()?.into_iter().flatten().max().map(|count| count as usize)
 }
 
 /// `hints` on top of those in the file that they name, whose format the standard leaves to us.
@@ -189,21 +172,4 @@ pub(super) fn forget_if_parent(comm: Handle) {
 
 pub fn comm_get_parent(parent: Out) -> Result<()> {
     parent.answer(Handle(PARENT.load(Relaxed)))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_soft_spawn_gets_the_most_that_its_list_allows() {
-        for (list, expected) in [
-            ("3", Some(3)),
-            ("1:20", Some(10)),
-            ("2:20:3, 1", Some(8)),
-            ("21:1:-4", Some(9)),
-            ("11:20", None),
-            ("x", None),
-        ] {
-            assert_eq!(super::soft_count(list, 10), expected, "{list}");
-        }
-    }
 }
