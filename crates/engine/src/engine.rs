@@ -226,7 +226,7 @@ impl Engine {
     pub(crate) fn test_state<T>(&self, mut check: impl FnMut(&mut State) -> Option<T>) -> Option<T> {
         let found = self.round(&mut check, false);
         if let Err(Lull::Idle) = found {
-            self.pacing.after_idle_test();
+            self.pacing.after_idle_test(false);
         }
         found.ok()
     }
@@ -262,7 +262,9 @@ impl Engine {
     /// Makes what progress it can, for a caller that waits for nothing.
     #[inline(never)]
     pub(crate) fn look_around(&self) {
-        self.test_state(|_| None::<()>);
+        if let Err(Lull::Idle) = self.round(&mut |_| None::<()>, false) {
+            self.pacing.after_idle_test(true);
+        }
     }
 
     /// Is called by a helper thread that won't need the engine for a while.

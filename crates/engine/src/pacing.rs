@@ -21,6 +21,8 @@ const SUSPICION: u32 = 8;
 const YIELDS_PER_TIMING: u32 = 8;
 /// A program that polls by itself yields once in this many fruitless calls, to learn whether its core is contended.
 const TESTS_PER_YIELD: u32 = 256;
+/// The same when it is. They take less time than the switch, and the program may have work of its own between them.
+const TESTS_PER_CONTENDED_YIELD: u32 = 16;
 
 /// The gap between two polls. Reading a line that a peer is about to write only takes it from the peer.
 #[inline(always)]
@@ -125,8 +127,14 @@ impl Pacing {
         }
     }
 
-    pub fn after_idle_test(&self) {
-        if count(&self.idle_tests).is_multiple_of(TESTS_PER_YIELD) || self.is_contended() {
+    /// A test that `stands_for_many` is made once in many calls.
+    pub fn after_idle_test(&self, stands_for_many: bool) {
+        let period = match (self.is_contended(), stands_for_many) {
+            (false, _) => TESTS_PER_YIELD,
+            (true, false) => TESTS_PER_CONTENDED_YIELD,
+            (true, true) => 1,
+        };
+        if count(&self.idle_tests).is_multiple_of(period) {
             self.give_way();
         }
     }
