@@ -95,7 +95,7 @@ impl Comm {
             followed,
             partitioned,
         };
-        comm.followed = engine.follow(context, || comm.all_members(), false);
+        comm.followed = engine.follow(context, || comm.all_members());
         comm
     }
 

@@ -77,9 +77,9 @@ impl Comm {
 
     /// A duplicate for the engine's own messages, all of which are in vain once a member has failed.
     pub(crate) fn private_dup(&self) -> Self {
-        let mut copy = self.dup();
-        copy.followed = None;
-        Self { followed: self.engine.follow(copy.context, || copy.all_members(), true), ..copy }
+        let copy = self.dup();
+        copy.with_health(|health| health.is_fragile = true);
+        copy
     }
 
     /// A communicator for each color, ordered by key and then by rank. On an intercommunicator, a color must occur in
@@ -136,7 +136,7 @@ impl Comm {
             return Fault::Stranger.err();
         }
         let (_followed, reach) =
-            (engine.follow(place, || group.clone(), false), if spans_jobs { Reach::Hosts } else { engine.reach() });
+            (engine.follow(place, || group.clone()), if spans_jobs { Reach::Hosts } else { engine.reach() });
         let mut team = Team::new(engine, group, rank, place.channel(Channel::Collective), 0, reach);
         let minted = Scratch::of_words(&engine.mint().0);
         engine.block_on(bcast(&mut team, &minted.view(), 0));

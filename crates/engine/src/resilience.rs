@@ -24,14 +24,9 @@ const RELEASE: u32 = 3;
 pub(crate) struct Followed(&'static Engine, Context);
 
 impl Engine {
-    pub(crate) fn follow(
-        &'static self,
-        context: Context,
-        members: impl FnOnce() -> Group,
-        is_fragile: bool,
-    ) -> Option<Followed> {
+    pub(crate) fn follow(&'static self, context: Context, members: impl FnOnce() -> Group) -> Option<Followed> {
         let members = self.tolerates_faults().then(members)?;
-        self.lock().follow_health(context, members, is_fragile);
+        self.lock().follow_health(context, members);
         Some(Followed(self, context))
     }
 }
@@ -171,11 +166,12 @@ struct Decision {
 }
 
 impl Comm {
-    fn with_health<T>(&self, look: impl FnOnce(&mut Health) -> T) -> Option<T> {
+    /// Here and in the next: nothing, unless the job tolerates faults.
+    pub(crate) fn with_health<T>(&self, look: impl FnOnce(&mut Health) -> T) -> Option<T> {
+        self.followed.as_ref()?;
         self.engine.lock().faults.health.get_mut(&self.context).map(look)
     }
 
-    /// Nothing, unless the job tolerates faults.
     pub(crate) fn adopt(&self, context: Context) -> Option<Dependent> {
         self.followed.as_ref()?;
         self.engine.lock().faults.add_dependent(context, self.context);

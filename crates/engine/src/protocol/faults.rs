@@ -77,9 +77,10 @@ fn partners(members: &Group, me: Peer) -> Vec<Peer> {
 }
 
 impl State {
-    pub fn follow_health(&mut self, context: Context, members: Group, is_fragile: bool) {
+    pub fn follow_health(&mut self, context: Context, members: Group) {
         let failed = self.faults.failed.iter().copied().filter(|&peer| members.contains(peer)).collect();
-        self.faults.health.insert(context, Health { members, is_fragile, is_revoked: false, failed, acknowledged: 0 });
+        let health = Health { members, is_fragile: false, is_revoked: false, failed, acknowledged: 0 };
+        self.faults.health.insert(context, health);
         if self.faults.revoked.remove(&context).is_some() {
             self.revoke(context, false);
         }
