@@ -5,6 +5,7 @@
 
 #![deny(unsafe_code)]
 
+mod agreement;
 mod attached;
 pub mod coll;
 mod comm;
