@@ -7,39 +7,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
-use crate::coll::{Alltoall, Blocks, Reach, Team, allgather, bcast};
+use crate::coll::{Blocks, Reach, Team, allgather, bcast};
 use crate::envelope::{Channel, Context};
 use crate::{Comm, Engine, Fault, Group, Result, Scratch};
 
 /// Stands in a split's exchange for "no color".
 const NO_COLOR: u64 = u64::MAX;
-
-/// Room for as many bytes as `count` says, unless that may be garbage.
-fn room_for(team: &Team<'_>, count: &Scratch) -> Scratch {
-    Scratch::new(if team.has_lost_a_member() { 0 } else { count.word(0) as usize })
-}
-
-/// Shares the bytes that member `root` has, whose number the others don't know.
-pub(crate) async fn share(team: &mut Team<'_>, bytes: &[u8], root: usize) -> Vec<u8> {
-    let count = Scratch::of_words(&[bytes.len() as u64]);
-    bcast(team, &count.view(), root).await;
-    let shared = if team.rank() == root { Scratch::of_bytes(bytes) } else { room_for(team, &count) };
-    bcast(team, &shared.view(), root).await;
-    team.settle().await;
-    if team.has_lost_a_member() { Vec::new() } else { shared.view().to_vec() }
-}
-
-/// Swaps bytes with `partner`. Neither knows how many the other has.
-pub(crate) async fn swap(team: &mut Team<'_>, bytes: &[u8], partner: usize) -> Vec<u8> {
-    let (own_count, own, count) = (Scratch::of_words(&[bytes.len() as u64]), Scratch::of_bytes(bytes), Scratch::new(8));
-    team.send(partner, &own_count.view());
-    team.send(partner, &own.view());
-    team.recv(partner, &count.view()).await;
-    let theirs = room_for(team, &count);
-    team.recv(partner, &theirs.view()).await;
-    team.settle().await;
-    if team.has_lost_a_member() { Vec::new() } else { theirs.view().to_vec() }
-}
 
 /// The members of `group` that have `color`, in the order of their keys. Each has a `word` for either.
 fn select(word: impl Fn(usize) -> u64, group: &Group, color: u64) -> Group {
@@ -49,19 +22,6 @@ fn select(word: impl Fn(usize) -> u64, group: &Group, color: u64) -> Group {
 }
 
 impl Comm {
-    /// Gives every member of an intercommunicator the `words` of the other group's first member.
-    async fn words_of_other_group(&self, words: &[u64], tag: u32) -> Result<Vec<u64>> {
-        let (mut local, mut remote) =
-            (self.local_team(Channel::Collective, tag), self.remote_team(Channel::Collective, tag));
-        let theirs = if self.rank == 0 {
-            swap(&mut remote, &Scratch::of_words(words).view().to_vec(), 0).await
-        } else {
-            Vec::new()
-        };
-        let theirs = share(&mut local, &theirs, 0).await;
-        local.finish().await.and(remote.finish().await).map(|()| Scratch::of_bytes(&theirs).words().collect())
-    }
-
     /// The context for one `part` of the next constructor that all members call, which they do in the same order.
     fn next_context(&self, part: u64) -> Context {
         let number = self.children.load(Relaxed);
@@ -144,13 +104,6 @@ impl Comm {
         Ok(Some(Self::new(engine, Context([minted.word(0), minted.word(1)]), group.clone(), None)))
     }
 
-    /// Gives every member the `bytes` of `root`.
-    pub fn share_bytes(&self, bytes: &[u8], root: usize) -> Result<Vec<u8>> {
-        let mut team = self.local_team(Channel::Collective, self.next_tag(Channel::Collective));
-        let shared = self.engine.block_on(share(&mut team, bytes, root));
-        self.engine.block_on(team.finish()).map(|()| shared)
-    }
-
     /// `MPI_Intercomm_merge`. A group that is `high` goes last, unless both are.
     pub fn merge(&self, high: bool) -> Result<Self> {
         let (local, remote, tag) = (self.group(), self.remote_group()?, self.next_tag(Channel::Collective));
@@ -158,18 +111,5 @@ impl Comm {
         let other_is_high = self.engine.block_on(self.words_of_other_group(&[high.into()], tag))?[0] != 0;
         let is_first = if high == other_is_high { self.engine.comes_first(local, remote) } else { other_is_high };
         Ok(Self::new(self.engine, context, if is_first { local.union(remote) } else { remote.union(local) }, None))
-    }
-
-    /// Gives each member the words that the others address to it, in the order of their ranks.
-    pub(crate) fn deliver_words(&self, by_member: &[Vec<u64>]) -> Result<Vec<u64>> {
-        let own_counts = Scratch::of_words(&by_member.iter().map(|words| words.len() as u64).collect::<Vec<_>>());
-        let counts = Scratch::new(8 * self.size());
-        let even = |scratch: &Scratch| Blocks::Even { all: scratch.view(), each: 8 };
-        self.run(&Alltoall { send: Some(even(&own_counts)), recv: even(&counts) })?;
-        let own: Vec<_> = by_member.iter().map(|words| Scratch::of_words(words)).collect();
-        let theirs: Vec<_> = counts.words().map(|count| Scratch::new(8 * count as usize)).collect();
-        let listed = |blocks: &[Scratch]| Blocks::Listed(blocks.iter().map(Scratch::view).collect());
-        self.run(&Alltoall { send: Some(listed(&own)), recv: listed(&theirs) })?;
-        Ok(theirs.iter().flat_map(Scratch::words).collect())
     }
 }

@@ -1,6 +1,7 @@
 //! Where a communicator's members are. Within a job the launcher's map says. Across jobs, their contacts do.
 
 use std::hash::Hash;
+use std::sync::OnceLock;
 
 use tutti_transport::{Contact, Peer};
 
@@ -36,7 +37,7 @@ impl Engine {
         self.directory.contact(member).expect("the members of a group that spans jobs have been introduced")
     }
 
-    pub(crate) fn hierarchy_across_jobs(&self, group: &Group) -> Hierarchy {
+    fn hierarchy_across_jobs(&self, group: &Group) -> Hierarchy {
         let own = self.contact(self.process());
         let cores: Vec<_> = group
             .members()
@@ -51,6 +52,33 @@ impl Engine {
 }
 
 impl Comm {
+    /// Works out the hierarchy at the first collective call. Under another launcher, that means waiting until the members
+    /// on this host have started and said where they are.
+    #[inline(never)]
+    pub(crate) fn survey<'a>(&'a self, hierarchy: &'a OnceLock<Hierarchy>) -> impl Future<Output = &'a Hierarchy> {
+        Box::pin(async move {
+            let (engine, roster) = (self.engine, &self.engine.job().roster);
+            if self.is_mixed {
+                return hierarchy.get_or_init(|| engine.hierarchy_across_jobs(self.group()));
+            }
+            for (local_rank, &process) in roster.ranks().iter().enumerate().filter(|_| engine.heeds_localities()) {
+                if roster.locality(local_rank).is_none() && self.group().contains(process) {
+                    let started = engine.lock().await_start_of(local_rank);
+                    engine.outcome(started).await;
+                }
+            }
+            let locality = |process: u32| {
+                roster.local_rank_of(process as usize).and_then(|rank| roster.locality(rank)).unwrap_or_default()
+            };
+            let places = Places {
+                host_of: &|process| roster.hosts().host_of(process as usize),
+                locality_of: engine.heeds_localities().then_some(&locality),
+                is_crowded: engine.is_crowded(),
+            };
+            hierarchy.get_or_init(|| Hierarchy::new(self.group(), engine.process(), &places))
+        })
+    }
+
     /// The members of both groups, in an order that all agree on.
     pub(crate) fn all_members(&self) -> Group {
         match &self.local {

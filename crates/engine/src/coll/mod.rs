@@ -51,6 +51,7 @@ pub use self::scan::Scan;
 pub use self::signature::{Disagreement, Signature};
 pub(crate) use self::signature::{Name, RecentCalls};
 pub use self::team::Team;
+pub(crate) use self::words::{share, swap};
 pub(crate) use self::{allgather::allgather, bcast::bcast};
 use crate::envelope::Channel;
 use crate::{Comm, Request, Result};
@@ -169,33 +170,6 @@ impl Comm {
         }
         call.within(&mut team).await;
         confirmed(call, team.finish().await)
-    }
-
-    /// Works out the hierarchy at the first collective call. Under another launcher, that means waiting until the members
-    /// on this host have started and said where they are.
-    #[inline(never)]
-    fn survey<'a>(&'a self, hierarchy: &'a OnceLock<Hierarchy>) -> impl Future<Output = &'a Hierarchy> {
-        Box::pin(async move {
-            let (engine, roster) = (self.engine, &self.engine.job().roster);
-            if self.is_mixed {
-                return hierarchy.get_or_init(|| engine.hierarchy_across_jobs(self.group()));
-            }
-            for (local_rank, &process) in roster.ranks().iter().enumerate().filter(|_| engine.heeds_localities()) {
-                if roster.locality(local_rank).is_none() && self.group().contains(process) {
-                    let started = engine.lock().await_start_of(local_rank);
-                    engine.outcome(started).await;
-                }
-            }
-            let locality = |process: u32| {
-                roster.local_rank_of(process as usize).and_then(|rank| roster.locality(rank)).unwrap_or_default()
-            };
-            let places = Places {
-                host_of: &|process| roster.hosts().host_of(process as usize),
-                locality_of: engine.heeds_localities().then_some(&locality),
-                is_crowded: engine.is_crowded(),
-            };
-            hierarchy.get_or_init(|| Hierarchy::new(self.group(), engine.process(), &places))
-        })
     }
 
     /// Boxed, to keep this rare case out of every other future.

@@ -7,8 +7,7 @@ use tutti_job::settings::Setting;
 use tutti_transport::{Contact, Name, Peer, Tie};
 
 use super::{Cause, Refusal};
-use crate::coll::{Blocks, Team, allgather};
-use crate::construct::{share, swap};
+use crate::coll::{Blocks, Team, allgather, share, swap};
 use crate::envelope::{Channel, Context};
 use crate::{Comm, Engine, Error, Fault, Group, Result, Scratch};
 
