@@ -9,17 +9,14 @@ use std::time::{Duration, Instant};
 use rustix::time::{ClockId, clock_gettime};
 use tutti_job::stall::{Finding, Hope, Inquest, Notice, Site, Vigil, Wait};
 
-use crate::coll::Disagreement;
+use crate::coll::{Disagreement, MANY_MESSAGES, find_rivals};
 use crate::envelope::Channel;
 use crate::protocol::Pending;
-use crate::{Comm, Engine, Fault, Result};
+use crate::{Comm, Engine};
 
 /// How long nothing must have happened for a wait to count as long.
 pub(crate) const LONG: Duration = Duration::from_millis(400);
 const MOST_NEEDS: usize = 3;
-/// The unexpected messages that a long wait looks through, and a routine check.
-const MANY_MESSAGES: usize = 4096;
-const FEW_MESSAGES: usize = 16;
 
 /// What only the interface above the engine knows. No lock is held when it is asked.
 pub trait Narrator: Send + Sync {
@@ -39,9 +36,15 @@ pub trait Narrator: Send + Sync {
     fn announce(&self, finding: Finding);
 }
 
+impl dyn Narrator + '_ {
+    pub(crate) fn comm_of(&self, pending: &Pending) -> Option<(Arc<Comm>, String)> {
+        self.find_comm(&|comm| pending.context.split().0 == comm.context)
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Stalls {
-    narrator: OnceLock<&'static dyn Narrator>,
+    pub narrator: OnceLock<&'static dyn Narrator>,
     errands: AtomicUsize,
 }
 
@@ -152,25 +155,14 @@ impl Engine {
         let (operations, is_troubled) = (state.pending_operations(), state.faults.is_troubled);
         let messages: Vec<_> = state.unexpected_messages(MANY_MESSAGES).collect();
         drop(state);
-        let ((call, site), comm_of) =
-            (narrator.call(), |pending: &Pending| narrator.find_comm(&|comm| comm.has(pending)));
-
+        let (call, site) = narrator.call();
         // After a failure, members go different ways.
-        for ours in operations.iter().filter(|ours| ours.is_collective() && !is_troubled).take(FEW_MESSAGES) {
-            let is_rival = |theirs: &&Pending| {
-                (theirs.context.unsigned(), theirs.tag) == (ours.context.unsigned(), ours.tag)
-                    && theirs.context != ours.context
-            };
-            if let Some(theirs) = messages.iter().find(is_rival) {
-                let (comm, name) = comm_of(ours).unzip();
-                let disagreement = disagreement(comm.as_deref(), theirs, Some(ours.context.signature()));
-                narrator.fail(&format!(
-                    "{call}{}: {disagreement}",
-                    name.map_or(String::new(), |name| format!(" on {name}"))
-                ));
-            }
+        if let Some((ours, theirs)) = find_rivals(&operations, &messages).filter(|_| !is_troubled) {
+            let (comm, name) = narrator.comm_of(ours).unzip();
+            let disagreement = Disagreement::over(theirs, comm.as_deref(), Some(ours.context.signature()));
+            narrator.fail(&format!("{call}{}: {disagreement}", on(name)));
         }
-        let describe = |operation| need(operation, &messages, comm_of(operation));
+        let describe = |operation| need(operation, &messages, narrator.comm_of(operation));
         let mut needs: Vec<_> = operations.iter().take(MOST_NEEDS).map(describe).collect();
         needs.extend(
             (operations.len() > MOST_NEEDS).then(|| format!("{} more operations", operations.len() - MOST_NEEDS)),
@@ -179,60 +171,25 @@ impl Engine {
             operations.first().and_then(|first| first.peer).filter(|&peer| (peer as usize) < self.job().size());
         Wait { call, site, needs, awaited, hope }
     }
+}
 
-    /// For when all members have made their last collective call. Gives the communicator's name with the fault.
-    pub fn find_leftover(&self) -> Option<(Option<String>, Disagreement)> {
-        self.look_around();
-        let state = self.lock();
-        let message =
-            state.unexpected_messages(MANY_MESSAGES).find(Pending::is_signed).filter(|_| !state.faults.is_troubled)?;
-        drop(state);
-        let (comm, name) = self.stalls.narrator.get()?.find_comm(&|comm| comm.has(&message)).unzip();
-        let ours = comm.as_ref().and_then(|comm| comm.recent_calls.find(message.tag?));
-        Some((name, disagreement(comm.as_deref(), &message, ours)))
+/// A process's rank in `comm`, and in the job if that differs.
+fn name_of(comm: Option<&Comm>, process: u32) -> String {
+    match comm.and_then(|comm| comm.peers().rank_of(process)) {
+        Some(rank) if rank != process as usize && comm.is_some_and(|comm| comm.is_mixed) => format!("rank {rank}"),
+        Some(rank) if rank != process as usize => format!("rank {rank} ({process} in the job)"),
+        _ => format!("rank {process}"),
     }
 }
 
-impl Comm {
-    fn has(&self, pending: &Pending) -> bool {
-        pending.context.split().0 == self.context
-    }
-
-    /// Looks for a message of one of the blocking calls up to that with `tag`, all of which have ended here.
-    #[inline(never)]
-    pub(crate) fn check_for_leftovers(&self, tag: u32) -> Result<()> {
-        let state = self.engine.lock();
-        let is_left_over = |message: &Pending| {
-            let age = tag.wrapping_sub(message.tag.unwrap_or(0));
-            let is_ours =
-                message.is_signed() && message.context.unsigned() == self.context.channel(Channel::Collective);
-            is_ours && age.is_multiple_of(2) && age < 1 << 30 && !state.faults.is_troubled
-        };
-        let Some(message) = state.unexpected_messages(FEW_MESSAGES).find(is_left_over) else { return Ok(()) };
-        Fault::Disagreement(disagreement(Some(self), &message, message.tag.and_then(|tag| self.recent_calls.find(tag))))
-            .err()
-    }
-
-    /// A process's rank here, and in the job if that differs.
-    fn name_of(comm: Option<&Self>, process: u32) -> String {
-        match comm.and_then(|comm| comm.peers().rank_of(process)) {
-            Some(rank) if rank != process as usize && comm.is_some_and(|comm| comm.is_mixed) => format!("rank {rank}"),
-            Some(rank) if rank != process as usize => format!("rank {rank} ({process} in the job)"),
-            _ => format!("rank {process}"),
-        }
-    }
-}
-
-fn disagreement(comm: Option<&Comm>, message: &Pending, ours: Option<crate::coll::Signature>) -> Disagreement {
-    let process = message.peer.unwrap_or(0);
-    let from = comm.and_then(|comm| comm.peers().rank_of(process)).unwrap_or(process as usize);
-    Disagreement { from, theirs: message.context.signature(), bytes: message.bytes.unwrap_or(0), ours }
+fn on(comm: Option<String>) -> String {
+    comm.map_or(String::new(), |name| format!(" on {name}"))
 }
 
 fn need(operation: &Pending, messages: &[Pending], comm: Option<(Arc<Comm>, String)>) -> String {
     let (comm, name) = comm.unzip();
-    let who = |peer: Option<u32>| peer.map_or("any rank".into(), |peer| Comm::name_of(comm.as_deref(), peer));
-    let (peer, place) = (who(operation.peer), name.map_or(String::new(), |name| format!(" on {name}")));
+    let who = |peer: Option<u32>| peer.map_or("any rank".into(), |peer| name_of(comm.as_deref(), peer));
+    let (peer, place) = (who(operation.peer), on(name));
     if operation.context.split().1 != Channel::PointToPoint || comm.is_none() {
         return format!("{peer} to do its part{place}");
     }

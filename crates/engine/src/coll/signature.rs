@@ -2,7 +2,6 @@
 //! messages, so calls that disagree never match, and a message that is left waiting says what its sender had called.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tutti_datatype::Op;
 
@@ -97,47 +96,5 @@ impl fmt::Display for Signature {
             None => {}
         }
         if has_root && self.0 >> 12 != NO_ROOT { write!(f, " with root {}", self.0 >> 12) } else { Ok(()) }
-    }
-}
-
-/// A communicator's last few blocking calls, by their tags, which are even.
-#[derive(Default)]
-pub(crate) struct RecentCalls([AtomicU64; 8]);
-
-impl RecentCalls {
-    /// Says whether the calls that it has will now begin to be replaced.
-    #[inline(always)]
-    pub fn record(&self, tag: u32, signature: Signature) -> bool {
-        let place = tag as usize / 2 % self.0.len();
-        self.0[place].store(u64::from(tag) << Signature::BITS | signature.0, Relaxed);
-        place + 1 == self.0.len()
-    }
-
-    pub fn find(&self, tag: u32) -> Option<Signature> {
-        let entry = self.0[tag as usize / 2 % self.0.len()].load(Relaxed) ^ u64::from(tag) << Signature::BITS;
-        (entry != 0 && entry >> Signature::BITS == 0).then_some(Signature(entry))
-    }
-}
-
-/// A member's message that belongs to no call of this process's.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Disagreement {
-    /// Its rank in the communicator, or if that is gone, in the job.
-    pub from: usize,
-    pub theirs: Signature,
-    pub bytes: usize,
-    pub ours: Option<Signature>,
-}
-
-impl fmt::Display for Disagreement {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { from, theirs, bytes, ours } = self;
-        write!(f, "collective calls do not match: rank {from} ")?;
-        match ours {
-            Some(ours) if ours != theirs => write!(f, "called {theirs} where this rank called {ours}")?,
-            Some(_) => write!(f, "sent {bytes} bytes in {theirs} where this rank expected none")?,
-            None => write!(f, "sent {bytes} bytes in {theirs}, which no call of this rank's took")?,
-        }
-        write!(f, "; all members must make the same calls, in the same order")
     }
 }
