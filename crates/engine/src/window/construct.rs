@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use tutti_datatype::Buffer;
-use tutti_job::{Invitation, Mapping, Segment};
+use tutti_job::{Invitation, Mapping, Segment, Ticket};
 
 use super::exposure::{LOCK_BYTES, Locks};
 use super::space::{Extent, Extents, Neighbor};
@@ -40,6 +40,32 @@ impl Memory {
 
     fn is_allocated(&self) -> bool {
         matches!(self, Self::Allocated(_) | Self::Shared { .. })
+    }
+}
+
+/// What a member tells the others on its host.
+#[derive(Clone, Copy)]
+struct Card {
+    extent: Extent,
+    is_packed: bool,
+    can_pass_gates: bool,
+    address: usize,
+    ticket: Ticket,
+}
+
+impl Card {
+    /// Every member's, by rank.
+    fn swap(self, near: &Comm) -> Result<Vec<Self>> {
+        let Self { extent: Extent { size, unit }, is_packed, can_pass_gates, address, ticket: [a, b, c] } = self;
+        let words = [size as u64, unit as u64, is_packed.into(), can_pass_gates.into(), address as u64, a, b, c];
+        let decode = |[size, unit, is_packed, can_pass_gates, address, ticket @ ..]: [u64; 8]| Self {
+            extent: Extent { size: size as usize, unit: unit as usize },
+            is_packed: is_packed != 0,
+            can_pass_gates: can_pass_gates != 0,
+            address: address as usize,
+            ticket,
+        };
+        Ok(near.gather_words(words)?.into_iter().map(decode).collect())
     }
 }
 
@@ -89,48 +115,44 @@ impl Space {
         let (engine, size) = (comm.engine, memory.size());
         let near = neighborhood(&comm, &memory)?;
         let own = if let Memory::Own(own) = &memory { Some(own.clone()) } else { None };
-        let address = own.as_ref().and_then(Buffer::contiguous).map_or(0, |base| base as u64);
+        let address = own.as_ref().and_then(Buffer::contiguous).map_or(0, |base| base as usize);
         let invitation = (address != 0 && near.size() > 1).then(Invitation::issue);
-        let [pid, place, cookie] = invitation.as_ref().map_or([0; 3], Invitation::ticket);
-        let is_packed = matches!(memory, Memory::Shared { spread: false, .. });
-        let cards = near.gather_words([
-            size as u64,
-            unit as u64,
-            is_packed.into(),
+        let card = Card {
+            extent: Extent { size, unit },
+            is_packed: matches!(memory, Memory::Shared { spread: false, .. }),
+            can_pass_gates: gate::is_possible(),
             address,
-            pid,
-            place,
-            cookie,
-            gate::is_possible().into(),
-        ])?;
+            ticket: invitation.as_ref().map_or([0; 3], Invitation::ticket),
+        };
+        let cards = card.swap(&near)?;
 
         // Parts that have pages of their own end up in their owners' NUMA nodes.
         let page = Mapping::page_size();
-        let alignment = if cards.iter().any(|card| card[2] != 0) { 1 } else { page };
+        let alignment = if cards.iter().any(|card| card.is_packed) { 1 } else { page };
         let mut len = (near.size() * LOCK_BYTES).next_multiple_of(page);
-        let mut reserve = |size: u64| {
-            let room = if memory.is_allocated() { (size as usize).next_multiple_of(alignment) } else { 0 };
+        let mut reserve = |size: usize| {
+            let room = if memory.is_allocated() { size.next_multiple_of(alignment) } else { 0 };
             let start = len;
             len = len.saturating_add(room);
             start
         };
-        let starts: Vec<_> = cards.iter().map(|card| reserve(card[0])).collect();
+        let starts: Vec<_> = cards.iter().map(|card| reserve(card.extent.size)).collect();
         let segment = share_segment(&near, len)?.map(Arc::new);
         exposed.clone_from(&segment);
 
-        let neighbor = |(number, &[size, unit, _, address, pid, place, cookie, _]): (usize, &[u64; 8])| Neighbor {
+        let neighbor = |(number, &Card { extent, address, ticket, .. }): (usize, &Card)| Neighbor {
             memory: match &segment {
-                Some(_) if memory.is_allocated() && size == 0 && alignment > 1 => Some(Buffer::EMPTY),
+                Some(_) if memory.is_allocated() && extent.size == 0 && alignment > 1 => Some(Buffer::EMPTY),
                 Some(segment) if memory.is_allocated() => {
-                    Some(view_of_segment(segment).slice(starts[number], size as usize))
+                    Some(view_of_segment(segment).slice(starts[number], extent.size))
                 }
                 _ => own.clone().filter(|_| number == near.rank()),
             },
-            extent: Extent { size: size as usize, unit: unit as usize },
+            extent,
             number,
             rank: comm.group().rank_of(near.group().member(number)).expect("a neighbor is a member"),
-            address: address as usize,
-            ticket: [pid, place, cookie],
+            address,
+            ticket,
             process: OnceLock::new(),
         };
         let neighbors: Box<[_]> = cards.iter().enumerate().map(neighbor).collect();
@@ -152,17 +174,19 @@ impl Space {
         let refused = if unit == REFUSAL { comm.rank() + 1 } else { 0 };
         let mut most = [failed, landing.is_some().into(), size, !size, unit, !unit, refused].map(|word| word as u64);
         comm.combine_words(&mut most, |_, a, b| a.max(b))?;
-        if let Some(rank) = (most[6] as usize).checked_sub(1) {
+        let [failed, has_landings, most_size, not_least_size, most_unit, not_least_unit, refused] =
+            most.map(|word| word as usize);
+        if let Some(rank) = refused.checked_sub(1) {
             return Err(WindowFault::Elsewhere { rank }.into());
         }
-        let (0, Some(segment), Ok(duty)) = (most[0], segment, duty) else {
-            let rank = most[0] as usize - 1;
+        let (0, Some(segment), Ok(duty)) = (failed, segment, duty) else {
+            let rank = failed - 1;
             return Err(
                 WindowFault::NoMemory { rank, bytes: comm.gather_words([len as u64])?[rank][0] as usize }.into()
             );
         };
-        let extents = if near.size() == comm.size() || (most[2], most[4]) == (!most[3], !most[5]) {
-            Extents::Alike(Extent { size, unit })
+        let extents = if near.size() == comm.size() || (most_size, most_unit) == (!not_least_size, !not_least_unit) {
+            Extents::Alike(card.extent)
         } else {
             let all = comm.gather_words([size as u64, unit as u64])?;
             Extents::Listed(
@@ -171,14 +195,14 @@ impl Space {
         };
         let [base, token] = landing.unwrap_or_default();
         let landings =
-            if most[1] == 0 { Vec::new() } else { comm.gather_words([landing.is_some().into(), base, token])? };
+            if has_landings == 0 { Vec::new() } else { comm.gather_words([landing.is_some().into(), base, token])? };
         let landings =
             landings.into_iter().map(|[exists, base, token]| (exists != 0).then_some([base, token])).collect();
 
         let mut places: Box<[u32]> = vec![0; comm.size()].into();
         neighbors.iter().zip(1..).for_each(|(neighbor, place)| places[neighbor.rank] = place);
         let (uses_frames, flushes) = (!all_reach_it || engine.tolerates_faults(), 0.into());
-        let has_gates = memory.is_allocated() && near.size() > 1 && cards.iter().all(|card| card[7] != 0);
+        let has_gates = memory.is_allocated() && near.size() > 1 && cards.iter().all(|card| card.can_pass_gates);
         let pass =
             has_gates.then(|| Locks { segment: &segment, number: near.rank(), members: near.size() }.issue_pass());
         Ok(Self {
