@@ -3,7 +3,7 @@
 use std::fs::{self, OpenOptions};
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::AsRawFd;
+use std::os::fd::IntoRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -100,8 +100,9 @@ impl Disk {
 
     /// Closes a duplicate. That is when a network file system sends what it has held back, and reports its errors.
     pub fn hand_over(&self) -> Result<()> {
-        // SAFETY: it closes only the descriptor that it has made.
-        let status = unsafe { libc::close(libc::fcntl(self.file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, 0)) };
+        let duplicate = self.check("close", self.file.try_clone())?;
+        // SAFETY: nothing else has that descriptor.
+        let status = unsafe { libc::close(duplicate.into_raw_fd()) };
         self.check("close", if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) })
     }
 }
