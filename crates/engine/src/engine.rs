@@ -419,7 +419,8 @@ impl Rest {
                 return std::thread::yield_now();
             }
             state.counters.sleeps += 1;
-            let longest = pacing::longest_sleep(waited, self.glances || state.has_backlog() || needs == Needs::Glances);
+            let glances = self.glances || state.has_backlog() || state.may_fetch() || needs == Needs::Glances;
+            let longest = pacing::longest_sleep(waited, glances);
             drop(state);
             engine.doorbell.sleep(armed, if engine.tolerates_faults() { longest.min(EXITS_CHECK) } else { longest });
         }

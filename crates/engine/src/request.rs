@@ -228,7 +228,10 @@ impl Requests {
         if self.take(request).is_none() {
             let slot = &mut self.slots[request.index as usize];
             slot.watcher = Watcher::Nobody;
-            self.abandoned_sends += usize::from(matches!(slot.operation, Operation::Sending(_)));
+            if let Operation::Sending(send) = &mut slot.operation {
+                send.abandon();
+                self.abandoned_sends += 1;
+            }
         }
     }
 

@@ -20,19 +20,19 @@ pub type Ticket = [u64; 3];
 pub struct Invitation(Box<AtomicU64>);
 
 /// This process's id, and the next invitation's number.
-static HOST: LazyLock<(u64, AtomicU64)> = LazyLock::new(|| {
+static HOST: LazyLock<Option<(u64, AtomicU64)>> = LazyLock::new(|| {
     // Yama forbids those copies otherwise. Without it this fails, and isn't needed. Process 1 would stand for everyone.
     let _ = getppid().filter(|parent| !parent.is_init()).map(|parent| set_ptracer(PTracer::ProcessID(parent)));
-    (getpid().as_raw_pid() as u64, system::random_bytes().map_or(0, u64::from_ne_bytes).into())
+    Some((getpid().as_raw_pid() as u64, u64::from_ne_bytes(system::random_bytes().ok()?).into()))
 });
 
 impl Invitation {
-    pub fn issue() -> Self {
-        Self(Box::new(HOST.1.fetch_add(1, Relaxed).into()))
-    }
-
-    pub fn ticket(&self) -> Ticket {
-        [HOST.0, self.0.as_ptr().expose_provenance() as u64, self.0.load(Relaxed)]
+    pub fn issue() -> Option<(Self, Ticket)> {
+        let (pid, next) = HOST.as_ref()?;
+        let number = next.fetch_add(1, Relaxed);
+        let word = Box::new(AtomicU64::new(number));
+        let ticket = [*pid, word.as_ptr().expose_provenance() as u64, number];
+        Some((Self(word), ticket))
     }
 }
 
@@ -84,11 +84,10 @@ mod tests {
 
     #[test]
     fn a_ticket_ends_with_its_invitation_even_if_another_takes_its_place() {
-        let first = Invitation::issue();
-        let ticket = first.ticket();
+        let (first, ticket) = Invitation::issue().unwrap();
         assert!(OtherProcess::accept(ticket).is_some());
         drop(first);
-        let second = Invitation::issue();
-        assert!(OtherProcess::accept(ticket).is_none() && OtherProcess::accept(second.ticket()).is_some());
+        let (_second, next) = Invitation::issue().unwrap();
+        assert!(OtherProcess::accept(ticket).is_none() && OtherProcess::accept(next).is_some());
     }
 }

@@ -152,7 +152,7 @@ impl<'a> Team<'a> {
 
     /// Starts a send after which `data` may change at once.
     #[inline(always)]
-    pub(crate) fn send_copy(&mut self, to: usize, data: &Buffer) {
+    fn send_copy(&mut self, to: usize, data: &Buffer) {
         if let (request, Some(copy)) = self.engine.start_send_of_copy(self.circle.member(to), self.envelope(), data) {
             self.track(request, 0);
             self.keep(copy);

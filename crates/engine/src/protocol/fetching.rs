@@ -3,19 +3,50 @@
 //! Frames are far quicker than the kernel's copy, but need the sender. So on a host its opening lends the data too. A
 //! receiver that has waited in vain copies it from the end backwards, and says it has `FETCHED` it on meeting what came in frames.
 
+use std::sync::atomic::{Ordering::SeqCst, fence};
 use std::time::{Duration, Instant};
 
-use tutti_job::{OtherProcess, Ticket};
+use tutti_datatype::Buffer;
+use tutti_job::{Invitation, OtherProcess, Ticket};
 use tutti_transport::Direction;
 
 use super::inbound::{Inflow, sink_of};
 use super::{FETCHED, Sink, State};
-use crate::scratch::copy_across;
+use crate::scratch::{Scratch, copy_across};
 
 /// A sender that is in MPI answers well within this.
 const PATIENCE: Duration = Duration::from_micros(50);
 /// Between pieces, frames get their turn.
 const PIECE: usize = 512 << 10;
+
+/// The sender's side.
+#[derive(Debug)]
+pub(super) struct Loan {
+    invitation: Option<Invitation>,
+    since: Instant,
+    copy: Option<Scratch>,
+}
+
+impl Loan {
+    /// With what [`Source::decode`] reads.
+    pub fn of(data: &Buffer) -> Option<(Box<Self>, [u8; Source::BYTES])> {
+        let (address, (invitation, [a, b, c])) = (data.contiguous()?, Invitation::issue()?);
+        let source = [a, b, c, address as u64].map(u64::to_le_bytes).as_flattened().try_into().expect("four words");
+        Some((Box::new(Self { invitation: Some(invitation), since: Instant::now(), copy: None }), source))
+    }
+
+    /// Ends the loan for a send that nobody will wait for. Its program may free the `data` on hearing that it has arrived,
+    /// which can be before `FETCHED` is read. So if it may have been fetched already, what is not yet `sent` goes from a copy.
+    pub fn recall(&mut self, data: &mut Buffer, sent: usize) {
+        self.invitation = None;
+        fence(SeqCst);
+        if self.since.elapsed() >= PATIENCE {
+            let copy = self.copy.insert(Scratch::new(data.len())).view();
+            copy.write(sent, &data.slice(sent, data.len() - sent));
+            *data = copy;
+        }
+    }
+}
 
 /// Where a message's data is in its sender's memory.
 pub(super) struct Source {
@@ -27,10 +58,6 @@ pub(super) struct Source {
 
 impl Source {
     pub const BYTES: usize = 32;
-
-    pub fn encode([a, b, c]: Ticket, address: *mut u8) -> [u8; Self::BYTES] {
-        [a, b, c, address as u64].map(u64::to_le_bytes).as_flattened().try_into().expect("four words")
-    }
 
     pub fn decode(bytes: [u8; Self::BYTES]) -> Self {
         let [a, b, c, address] = [0, 1, 2, 3].map(|index| u64::from_le_bytes(bytes.as_chunks().0[index]));
@@ -53,7 +80,12 @@ impl State {
     /// Is called when nothing else moves. Says whether this did.
     #[inline(always)]
     pub fn fetch_stalled(&mut self) -> bool {
-        !self.sources.is_empty() && self.fetch_one_piece()
+        self.may_fetch() && self.fetch_one_piece()
+    }
+
+    #[inline(always)]
+    pub fn may_fetch(&self) -> bool {
+        !self.sources.is_empty()
     }
 
     #[inline(never)]
@@ -78,6 +110,7 @@ impl State {
         } else if is_whole {
             self.on_landed(from, id);
             self.note(from, FETCHED, id);
+            self.transport.wake_self();
         }
         true
     }

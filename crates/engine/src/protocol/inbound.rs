@@ -320,6 +320,8 @@ impl State {
         {
             self.discharge(arrival);
             self.sources.remove(&(from, id));
+            self.offers.remove(&(from, id));
+            self.labels.as_mut().map(|labels| labels.incoming.remove(&(from, id)));
             if from == self.me {
                 self.end_withdrawn(id);
             } else {

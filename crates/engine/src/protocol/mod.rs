@@ -1,4 +1,4 @@
-//! How messages become frames and back. This module never blocks and owns no clock.
+//! How messages become frames and back. This module never blocks.
 //!
 //! A short message is one `WHOLE` frame. Any other is an `OPENING` with its envelope, then `DATA` frames. Data up to
 //! the eager limit follows at once, which hides the round trip; the rest waits for the receiver's `GO`, as does the

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 
 use tutti_datatype::Buffer;
 use tutti_datatype::device::{Failure, Offer};
-use tutti_job::Invitation;
 use tutti_job::record::Traffic;
 use tutti_job::settings::Setting;
 use tutti_transport::{Header, Landing, MAX_PAYLOAD, Peer};
 
-use super::{CANCEL, Conveyor, DATA, LANDED, OPENING, Opening, Pending, RECORD_BYTES, Source, State, WHOLE};
+use super::fetching::Loan;
+use super::{CANCEL, Conveyor, DATA, LANDED, OPENING, Opening, Pending, RECORD_BYTES, State, WHOLE};
 use crate::envelope::{Context, Envelope};
 use crate::request::{Operation, Request, Requests, Status};
 use crate::scratch::with_view;
@@ -56,7 +56,8 @@ pub struct Sending {
     /// Where the data beyond `allowed` is to be put.
     landing: Option<Box<Landing>>,
     /// Lets the receiver fetch the data.
-    invitation: Option<Invitation>,
+    loan: Option<Box<Loan>>,
+    is_abandoned: bool,
     phase: Phase,
 }
 
@@ -67,6 +68,11 @@ impl Sending {
 
     pub(crate) fn data(&self) -> &Buffer {
         &self.data
+    }
+
+    pub(crate) fn abandon(&mut self) {
+        self.is_abandoned = true;
+        self.loan.iter_mut().for_each(|loan| loan.recall(&mut self.data, self.sent));
     }
 
     pub(super) fn pending(&self) -> Pending {
@@ -187,7 +193,8 @@ impl State {
             wants_go,
             cancelling: false,
             landing: None,
-            invitation: None,
+            loan: None,
+            is_abandoned: false,
             phase,
         };
         let request = self.requests.insert(Operation::Sending(send), 0);
@@ -327,12 +334,9 @@ impl State {
             self.requests.complete(id, Status::EMPTY.into());
             return Some(total);
         }
-        let may_lend = self.lends_data && total > limit.max(SHORT) && self.transport.is_near(send.to);
-        let source = send
-            .data
-            .contiguous()
-            .filter(|_| may_lend)
-            .map(|address| Source::encode(send.invitation.get_or_insert_with(Invitation::issue).ticket(), address));
+        let may_lend =
+            self.lends_data && total > limit.max(SHORT) && !send.is_abandoned && self.transport.is_near(send.to);
+        let (loan, source) = may_lend.then(|| Loan::of(&send.data)).flatten().unzip();
         let opening =
             Opening { total, eager, id, wants_go, has_offer: offer.is_some(), has_source: source.is_some() }.encode();
         let header = Header { kind: OPENING, words };
@@ -344,7 +348,7 @@ impl State {
             self.transport.try_send_first(send.to, header, view, eager > 0)
         })
         .then_some(())?;
-        (send.allowed, send.wants_go, send.phase) = (eager, wants_go, Phase::Streaming);
+        (send.allowed, send.wants_go, send.loan, send.phase) = (eager, wants_go, loan, Phase::Streaming);
         outbox.unopened.pop_front();
         outbox.streaming.push_back(id);
         self.counters.long_sends += 1;
@@ -413,8 +417,8 @@ impl State {
     pub(super) fn on_fetched(&mut self, from: Peer, id: u32) {
         if let Operation::Sending(send) = self.requests.operation(id)
             && send.to == from
-            && send.invitation.is_some()
-            && (send.phase, send.wants_go) == (Phase::Streaming, false)
+            && send.loan.is_some()
+            && !send.wants_go
         {
             self.outbox(from).streaming.retain(|&other| other != id);
             self.requests.complete(id, Status::EMPTY.into());

@@ -116,13 +116,13 @@ impl Space {
         let near = neighborhood(&comm, &memory)?;
         let own = if let Memory::Own(own) = &memory { Some(own.clone()) } else { None };
         let address = own.as_ref().and_then(Buffer::contiguous).map_or(0, |base| base as usize);
-        let invitation = (address != 0 && near.size() > 1).then(Invitation::issue);
+        let (invitation, ticket) = (address != 0 && near.size() > 1).then(Invitation::issue).flatten().unzip();
         let card = Card {
             extent: Extent { size, unit },
             is_packed: matches!(memory, Memory::Shared { spread: false, .. }),
             can_pass_gates: gate::is_possible(),
             address,
-            ticket: invitation.as_ref().map_or([0; 3], Invitation::ticket),
+            ticket: ticket.unwrap_or_default(),
         };
         let cards = card.swap(&near)?;
 

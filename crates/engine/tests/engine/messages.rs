@@ -105,6 +105,27 @@ fn a_long_message_arrives_without_its_sender() {
 }
 
 #[test]
+fn a_freed_send_leaves_its_buffer_alone_once_the_data_has_arrived() {
+    // The allocator unmaps so much when it is freed.
+    const LEN: usize = 33 << 20;
+    for is_fetched in [true, false] {
+        let mut job = Simulation::new(2, false, 0);
+        let (mut data, mut memory) = (contents(1, LEN), vec![0u8; LEN]);
+        let send = job.worlds[0].start_send(&view(&mut data), Partner::Rank(1), 0, Mode::Standard);
+        let receive = job.worlds[1].start_recv(view(&mut memory), Partner::Rank(0), None);
+        let began = Instant::now();
+        while is_fetched && job.worlds[1].engine().test(|requests| requests.peek(receive).map(drop)).is_none() {
+            assert!(began.elapsed() < Duration::from_secs(20));
+        }
+        std::thread::sleep(Duration::from_millis(1));
+        job.worlds[0].engine().with_requests(|requests| requests.abandon(send));
+        assert!(job.finish(1, receive).error.is_none() && memory == data);
+        drop(data);
+        job.worlds[0].engine().flush();
+    }
+}
+
+#[test]
 fn a_sender_that_comes_and_goes_may_reuse_its_buffer_at_once() {
     Simulation::new(2, false, 0).on_threads(|world| {
         let (mut lengths, mut pauses) = (fastrand::Rng::with_seed(1), fastrand::Rng::with_seed(world.rank() as u64));
