@@ -1,58 +1,69 @@
 //! Chooses how long puts and gets reach a neighbor's own memory.
 //!
-//! Frames are some three times as fast as the kernel's copy, but only while the target is in MPI. So they are used until they
-//! have kept this process waiting, and then the kernel copies for so long that such waits are a hundredth of its time.
+//! Frames are some three times as fast as the kernel's copy, but only while the target is in MPI. So they are used until they have
+//! cost more in waiting than they have saved. Then the kernel copies for so long that the loss is a hundredth of the time.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::time::Instant;
 
-/// An attentive target is done well within this, and a nanosecond for each two bytes.
-const ALLOWANCE: Duration = Duration::from_micros(30);
-const PENALTY: u32 = 100;
-const LONGEST_SHUN: Duration = Duration::from_secs(1);
+/// Here and below, times are in nanoseconds. This much may be lost at first, which covers waking a target that sleeps.
+const GRACE: i64 = 300_000;
+/// What is saved beyond this is forgotten, so that a change in the program is soon noticed.
+const MOST_SAVED: i64 = 10_000_000;
+const PENALTY: i64 = 100;
+const LONGEST_SHUN: i64 = 1_000_000_000;
+
+/// About what the kernel's copy takes.
+fn price(bytes: usize) -> i64 {
+    1500 + bytes as i64 / 16
+}
 
 /// Threads may lose each other's updates, which does no harm here.
 pub struct Habit {
     start: Instant,
-    /// In microseconds since `start`.
-    shuns_frames_until: AtomicU64,
-    /// What has gone in frames by choice since the last flush.
-    unflushed: AtomicUsize,
+    shuns_frames_until: AtomicI64,
+    saved: AtomicI64,
+    /// Whether an operation has gone in frames by choice since the last flush.
+    is_flush_due: AtomicBool,
 }
 
 impl Habit {
     pub fn new() -> Self {
-        Self { start: Instant::now(), shuns_frames_until: 0.into(), unflushed: 0.into() }
+        Self { start: Instant::now(), shuns_frames_until: 0.into(), saved: 0.into(), is_flush_due: false.into() }
     }
 
-    fn favours_frames_at(&self, now: Instant) -> bool {
-        now - self.start >= Duration::from_micros(self.shuns_frames_until.load(Relaxed))
+    fn now(&self) -> i64 {
+        self.start.elapsed().as_nanos() as i64
     }
 
-    fn learn(&self, began: Instant, ended: Instant, bytes: usize) {
-        if let Some(lost) = (ended - began).checked_sub(ALLOWANCE + Duration::from_nanos(bytes as u64 / 2)) {
-            let until = ended - self.start + LONGEST_SHUN.min(PENALTY * lost);
-            self.shuns_frames_until.store(until.as_micros() as u64, Relaxed);
+    fn favours_frames_at(&self, now: i64) -> bool {
+        now >= self.shuns_frames_until.load(Relaxed)
+    }
+
+    fn book(&self, price: i64, began: i64, ended: i64) {
+        let saved = MOST_SAVED.min(self.saved.load(Relaxed) + price - (ended - began));
+        self.saved.store(if saved < -GRACE { 0 } else { saved }, Relaxed);
+        if saved < -GRACE {
+            self.shuns_frames_until.store(ended + LONGEST_SHUN.min(PENALTY * -saved), Relaxed);
         }
     }
 
     /// Has `send` start an operation on that many `bytes`, unless frames are out of favour.
     pub fn try_frames<T>(&self, bytes: usize, send: impl FnOnce() -> T) -> Option<T> {
-        let began = Some(Instant::now()).filter(|&now| self.favours_frames_at(now))?;
+        let began = Some(self.now()).filter(|&now| self.favours_frames_at(now))?;
         let sent = send();
-        self.learn(began, Instant::now(), bytes);
-        self.unflushed.store(self.unflushed.load(Relaxed).saturating_add(bytes), Relaxed);
+        self.book(price(bytes), began, self.now());
+        self.is_flush_due.store(true, Relaxed);
         Some(sent)
     }
 
     #[inline(always)]
     pub fn watch(&self, flush: impl FnOnce()) {
-        let bytes = self.unflushed.load(Relaxed);
-        let began = (bytes > 0).then(Instant::now);
+        let began = self.is_flush_due.load(Relaxed).then(|| self.now());
         flush();
         if let Some(began) = began {
-            self.unflushed.store(0, Relaxed);
-            self.learn(began, Instant::now(), bytes);
+            self.is_flush_due.store(false, Relaxed);
+            self.book(0, began, self.now());
         }
     }
 }
@@ -62,14 +73,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_wait_is_repaid_a_hundredfold_but_copying_is_no_wait() {
+    fn a_wait_is_repaid_a_hundredfold_unless_earlier_savings_cover_it() {
+        const MS: i64 = 1_000_000;
         let habit = Habit::new();
-        let at = |milliseconds| habit.start + Duration::from_millis(milliseconds);
-        habit.learn(at(0), at(2), 16 << 20);
-        assert!(habit.favours_frames_at(at(2)));
-        habit.learn(at(10), at(12), 8 << 10);
-        assert!(!habit.favours_frames_at(at(200)) && habit.favours_frames_at(at(212)));
-        habit.learn(at(1000), at(61_000), 8 << 10);
-        assert!(habit.favours_frames_at(at(62_000)));
+        habit.book(0, 0, 2 * MS);
+        assert!(!habit.favours_frames_at(201 * MS) && habit.favours_frames_at(202 * MS));
+        habit.book(price(1 << 30), 300 * MS, 320 * MS);
+        habit.book(0, 320 * MS, 329 * MS);
+        assert!(habit.favours_frames_at(329 * MS));
+        habit.book(0, 330 * MS, 60_000 * MS);
+        assert!(!habit.favours_frames_at(60_999 * MS) && habit.favours_frames_at(61_000 * MS));
     }
 }
