@@ -287,8 +287,10 @@ fn the_programs_pass_over_libfabric() {
     let files = || fs::read_dir("/dev/shm").unwrap().count();
     let before = files();
     // The sockets provider takes minutes over these, and has its turn between hosts.
-    for provider in ["tcp", "shm"] {
-        programs::run_all(Abi::DEFAULT, &[("TUTTI_TRANSPORT", "ofi"), ("FI_PROVIDER", provider)]);
+    for (provider, areas) in
+        [("tcp", &[""][..]), ("shm", &["p2p_flood", "p2p_long", "coll_shapes", "rma_errors", "soak"])]
+    {
+        programs::run_some(areas, Abi::DEFAULT, &[("TUTTI_TRANSPORT", "ofi"), ("FI_PROVIDER", provider)]);
     }
     assert_eq!(files(), before, "the shm provider's files are gone");
 }

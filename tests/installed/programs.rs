@@ -11,9 +11,16 @@ use xtask::{Finish, source};
 use crate::Workshop;
 
 pub fn run_all(abi: Abi, variables: &[(&str, &str)]) {
+    run_some(&[""], abi, variables);
+}
+
+/// Those whose names start with one of the `areas`.
+pub fn run_some(areas: &[&str], abi: Abi, variables: &[(&str, &str)]) {
     let (built, mut failures, mut runs) = (Workshop::new(), Vec::new(), 0);
-    for entry in fs::read_dir(source("tests/programs")).unwrap() {
-        let path = entry.unwrap().path();
+    let is_chosen =
+        |entry: &fs::DirEntry| areas.iter().any(|area| entry.file_name().to_string_lossy().starts_with(area));
+    for entry in fs::read_dir(source("tests/programs")).unwrap().map(Result::unwrap).filter(is_chosen) {
+        let path = entry.path();
         let (program, text) = (built.compile(path.to_str().unwrap(), abi, &[]), fs::read_to_string(&path).unwrap());
         for run in
             text.lines().next().and_then(|line| line.strip_prefix("// runs:")).expect("a list of runs").split(';')
