@@ -213,7 +213,9 @@ mod tests {
         let sound = "# ours\na slots=2 max_slots=4\nb:3\nb\n[fd00::2]:2\ne.example slots = 5 user=me\n";
         let parse = |text: &str| {
             let mut hosts = Hosts::default();
-            hosts.add_lines(text).map(|()| hosts).map_err(|error| format!("{error:#}"))
+            hosts.add_lines(text).map_err(|error| format!("{error:#}"))?;
+            // A user's name keeps its case.
+            Ok(Hosts(hosts.0.into_iter().map(|(name, slots)| (name.to_lowercase(), slots)).collect()))
         };
         for name in assert_robust(sound, parse).iter().flat_map(|hosts| hosts.0.keys()) {
             assert!(!name.starts_with('-') && !name.contains([' ', ';', '$', '\'', '\x1b']), "{name}");

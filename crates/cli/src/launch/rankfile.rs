@@ -86,10 +86,10 @@ mod tests {
 
     #[test]
     fn a_rankfile_reads_alike_however_it_was_saved() {
-        let clean = "# ours\nrank 1=+n2 slot=1:0-2\n\nrank 0=a slot=0,3 # first\nrank 2=me@b\n";
+        let clean = "# ours\nrank 1=+n2 slot=1:0-2\n\nrank 0=a slot=0,3 # first\nrank 2=ME@b\n";
         let pin = |host, cores: &str| Pin { host, cores: cores.parse().ok() };
         let expected =
-            [pin(Host::Named("a".into()), "0,3"), pin(Host::Nth(2), "1:0-2"), pin(Host::Named("me@b".into()), "")];
+            [pin(Host::Named("a".into()), "0,3"), pin(Host::Nth(2), "1:0-2"), pin(Host::Named("ME@b".into()), "")];
         let saved =
             clean.to_uppercase().replace(' ', "\t").replace('=', " = ").replace(',', ", ").replace('\n', " \r\n");
         for text in [clean, &format!("\u{feff}{saved}"), &clean.replace('\n', "\r")] {
@@ -100,10 +100,14 @@ mod tests {
     #[test]
     fn a_garbled_rankfile_is_refused_or_names_cores_that_can_be_looked_for() {
         let sound = "rank 1=+n2 slot=1:0-2\nrank 0=a slot=0,3;s1:* # first\nrank 2=me@b\n";
-        let (taken, host) = (
-            assert_robust(sound, |text| pins(text).map_err(|error| format!("{error:#}"))),
-            Topology::described([2, 1, 1, 3, 2]),
-        );
+        // A user's name keeps its case.
+        let fold = |pin: Pin| match pin.host {
+            Host::Named(name) => Pin { host: Host::Named(name.to_lowercase()), ..pin },
+            Host::Nth(_) => pin,
+        };
+        let parse =
+            |text: &str| Ok(Vec::from_iter(pins(text).map_err(|error| format!("{error:#}"))?.into_iter().map(fold)));
+        let (taken, host) = (assert_robust(sound, parse), Topology::described([2, 1, 1, 3, 2]));
         for cores in taken.into_iter().flatten().filter_map(|pin| pin.cores) {
             assert!(cores.processors(&host, Level::Core).iter().flatten().all(|&processor| processor < 12));
         }
