@@ -12,7 +12,6 @@ use super::comparison::Comparison;
 use super::contender::{Contender, OURS};
 use super::groups::Setting;
 use super::steady::steadily;
-use crate::conformance::mpi4py;
 use crate::ladder::{Attempt, Case, Rung};
 use crate::{Finish, limited, packages};
 
@@ -43,7 +42,6 @@ pub fn run(names: &[&str], ranks: &[usize], rounds: usize) -> Result<()> {
             shell.envs(contender.variables.iter().filter(|(name, _)| *name != "LD_LIBRARY_PATH").cloned());
             shell.env("LAUNCHER", contender.installation.program("mpirun")).env("FLAGS", flags);
             shell.env("LIBRARY", contender.library(case.abi)).env("RANKS", ranks.to_string());
-            shell.env("MPI4PY_SOURCES", mpi4py::sources()?);
             let (began, ended, finished) = steadily(|| Ok((Instant::now(), shell.finish()?, Instant::now())))?;
             if ended.status == 0 && job.complaints(&ended.to_string(), ranks)?.is_empty() {
                 comparison.add((case.to_string(), ranks as u64), contender.name, (finished - began).as_secs_f64());

@@ -30,15 +30,6 @@ pub fn wheel() -> Result<PathBuf> {
     python("mpi4py-wheel", &[REQUIREMENT, "numpy", "cffi"])
 }
 
-/// They have the suite.
-pub fn sources() -> Result<PathBuf> {
-    cached("mpi4py-source", |into| {
-        let download = ["download", "-q", "--no-deps", "--no-binary", "mpi4py", REQUIREMENT];
-        Command::new(wheel()?.join("bin/pip")).args(download).current_dir(into).run()?;
-        unpack(into, ".tar", into)
-    })
-}
-
 pub fn run_source(tutti: &Installation, tally: &mut Tally) -> Result<()> {
     let environment = python("mpi4py-standard", &["numpy", "cffi"])?;
     // pip does nothing if an earlier run has built it.
@@ -72,7 +63,11 @@ fn check_identity(tutti: &Installation, abi: Abi, python: &Path) -> Result<()> {
 fn run(tutti: &Installation, abi: Abi, environment: &Path, tally: &mut Tally) -> Result<()> {
     let python = environment.join("bin/python");
     check_identity(tutti, abi, &python)?;
-    let source = sources()?;
+    let source = cached("mpi4py-source", |into| {
+        let download = ["download", "-q", "--no-deps", "--no-binary", "mpi4py", REQUIREMENT];
+        Command::new(wheel()?.join("bin/pip")).args(download).current_dir(into).run()?;
+        unpack(into, ".tar", into)
+    })?;
     let module =
         |entry: fs::DirEntry| Some(entry.file_name().to_str()?.strip_prefix("test_")?.strip_suffix(".py")?.to_string());
     let mut areas: Vec<_> =
